@@ -1,0 +1,71 @@
+"""How many threads to use, and keeping BLAS's own out of their way."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from numbers import Integral
+from threading import Lock
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from fastnn._kernels.team import Team
+
+__all__ = ["Team", "available_cores", "serial_blas", "thread_team"]
+
+
+def available_cores() -> int:
+    """The cores that affinity, cgroups and ``OMP_NUM_THREADS`` leave to this process."""
+    affinity = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    cores = _cores_within_quota(len(affinity))
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
+
+
+@cache
+def _cores_within_quota(affinity_size: int) -> int:
+    """Reading the cgroup's files is slow, so it is redone only when the affinity changes."""
+    return joblib.cpu_count()
+
+
+def thread_team(n_threads: int | None) -> Team:
+    """The threads that kernels run on, to be used in a ``with`` block. None means every core."""
+    if n_threads is None:
+        return Team(available_cores)
+    if not isinstance(n_threads, Integral) or n_threads < 1:
+        raise ValueError(f"n_threads must be None or an integer of 1 or more; got {n_threads!r}.")
+    return Team(n_threads)
+
+
+class _SerialBlas:
+    """BLAS's limit is one for the process, so it holds until the last thread has left."""
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.limit = Lock(), 0, ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self.lock:
+            if not self.users:
+                self.limit.enter_context(_blas().limit(limits=1))
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                if not self.users:
+                    self.limit.close()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (the controller sees only the libraries already loaded)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+# Threaded BLAS gives other bits at other thread counts, and spins on our cores after each call.
+serial_blas = _SerialBlas()
+os.register_at_fork(after_in_child=lambda: setattr(serial_blas, "lock", Lock()))

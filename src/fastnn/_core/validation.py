@@ -1,0 +1,108 @@
+"""Checks on data and fitted attributes. Kernels trust what has passed through here."""
+
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from scipy import sparse
+from sklearn.utils.validation import check_array, validate_data
+
+from fastnn._core.kernels import kernels
+from fastnn._core.threads import Team
+from fastnn._core.types import Array, Seed
+
+FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def check_samples(
+    estimator: Any,
+    X: Any,
+    team: Team,
+    *,
+    reset: bool,
+    allow_nan: bool = False,
+    accept_csr: bool = False,
+) -> Any:
+    """X as a C-ordered float table, copied only if it is not one already.
+
+    `reset` records its columns on the estimator; otherwise they must match the recorded ones.
+    """
+    # scikit-learn's checks take far longer than a small prediction, so clean arrays skip them.
+    if (
+        type(X) in (np.ndarray, np.memmap)
+        and X.ndim == 2
+        and X.dtype in FLOATS
+        and X.flags.c_contiguous
+        and X.flags.aligned
+        and X.size
+        and not hasattr(estimator, "feature_names_in_")
+        and (reset or X.shape[1] == estimator.n_features_in_)
+        and kernels("columns", X.dtype).all_finite(X, allow_nan, team)
+    ):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        return np.asarray(X)
+    X = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        dtype=FLOATS,
+        order="C",
+        accept_sparse="csr" if accept_csr else False,
+        ensure_all_finite="allow-nan" if allow_nan else True,
+    )
+    if sparse.issparse(X):
+        X.check_format()
+        return X
+    return np.require(X, requirements=["C", "A"])
+
+
+def check_shaped(
+    name: str, value: Any, shape: tuple[int | None, ...], dtype: DTypeLike, *, copy: bool = False
+) -> Array:
+    """A given start or a fitted attribute, as a finite C-ordered array; None is any length."""
+    try:
+        array = np.array(value, dtype=dtype, order="C", copy=copy or None)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from error
+    if array.ndim != len(shape) or any(
+        found != wanted if wanted is not None else found == 0
+        for found, wanted in zip(array.shape, shape, strict=True)
+    ):
+        wanted = str(shape).replace("None", "any")
+        raise ValueError(f"{name} must have the shape {wanted}, but has {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return array
+
+
+def check_sample_weight(weights: ArrayLike | None, n_rows: int, dtype: DTypeLike) -> Array | None:
+    if weights is None:
+        return None
+    if np.isscalar(weights):
+        weights = np.full(n_rows, weights)
+    weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
+    checked = check_shaped("sample_weight", weights, (n_rows,), dtype)
+    if checked.min() < 0:
+        raise ValueError("sample_weight cannot be negative.")
+    if not checked.any():
+        raise ValueError("sample_weight must have at least one weight that is not zero.")
+    return checked
+
+
+def make_rng(random_state: Seed) -> np.random.Generator:
+    """A generator of the model's own, so that its state can be stored with the model."""
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        random_state = int.from_bytes(random_state.bytes(16))
+    return np.random.default_rng(random_state)
+
+
+def require_memory(n_bytes: float, job: str, remedy: str) -> None:
+    """Refuse a job that is larger than the machine's memory, before any of it is allocated."""
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if n_bytes > total:
+        raise MemoryError(
+            f"{job} needs about {n_bytes / 1e9:,.1f} GB, but this machine has "
+            f"{total / 1e9:,.1f} GB. {remedy}"
+        )

@@ -1,0 +1,1 @@
+"""Networks that map inputs to outputs in one pass."""

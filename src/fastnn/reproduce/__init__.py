@@ -1,0 +1,1 @@
+"""Published experiments, redone. Each module's `run(folder, full)` writes figures and a CSV."""

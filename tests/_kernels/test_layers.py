@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from fastnn._core.network import Network, make_layout
+from tests.twins import SIZES, assert_twins, random_network
+
+
+def test_propagate(build, dtype, rng):
+    for n_rows in SIZES * 3:
+        network = random_network(rng, dtype)
+        inputs = rng.normal(size=(n_rows, network.layout[0, 0])).astype(dtype)
+        outputs = np.zeros((n_rows, network.layout[-1, 1]), dtype)
+        assert_twins("layers.propagate", dtype, *network, inputs, outputs)
+
+
+@pytest.mark.parametrize(("name", "exact"), [("logistic", expit), ("tanh", np.tanh)])
+def test_activations_are_exact_near_zero_and_in_saturation(build, dtype, team, name, exact):
+    magnitudes = np.geomspace(1e-30, 1e30, 20_001)
+    x = np.concatenate([-magnitudes, [0], magnitudes]).astype(dtype)[:, None]
+    unit = Network(make_layout(1, (), 1, name, name), np.array([1, 0], dtype))
+    np.testing.assert_allclose(
+        unit.propagate(x, team), exact(x.astype(float)), rtol=6 * np.finfo(dtype).eps, atol=1e-34
+    )
+
+
+def test_a_row_does_not_depend_on_its_neighbours(build, dtype, rng, team):
+    network = random_network(rng, dtype)
+    inputs = rng.normal(size=(131, network.layout[0, 0])).astype(dtype)
+    alone = [network.propagate(row[None], team)[0] for row in inputs]
+    np.testing.assert_array_equal(network.propagate(inputs, team), alone)
