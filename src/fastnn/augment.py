@@ -1,0 +1,128 @@
+"""Manufactured data: altered copies of the training rows, for an estimator's `augment`."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array
+
+from fastnn._core import parameters as rule
+from fastnn._core.kernels import kernels
+from fastnn._core.threads import thread_team
+from fastnn._core.types import Array, Seed
+from fastnn._core.validation import FLOATS, make_rng, require_memory
+
+__all__ = ["RandomAffine"]
+
+RULES = {
+    "image_shape": rule.sequence_of(rule.integer(1), 2),
+    "n_copies": rule.integer(1),
+    "shift": rule.NON_NEGATIVE,
+    "rotate": rule.number(0, 180),
+    "scale": rule.number(0, 1, ends="[)"),
+    "shear": rule.number(0, 90, ends="[)"),
+    "background": rule.AUTO | rule.number(-np.inf, ends="(]"),
+}
+
+
+class RandomAffine(BaseEstimator):
+    """Copies of images, each shifted, rotated, scaled and sheared at random about its centre.
+
+    Each amount is drawn uniformly between minus and plus its limit, and pixels are interpolated
+    bilinearly. A missing pixel (NaN) moves with the image and does not spread. The defaults suit
+    small images of digits.
+
+    Parameters
+    ----------
+    image_shape : (int, int)
+        The height and width of the image that each row holds, line by line.
+    n_copies : int, default=4
+        Distorted copies of each image.
+    shift : float, default=0.06
+        The largest shift, as a fraction of the height or the width.
+    rotate : float, default=10
+        The largest rotation, in degrees.
+    scale : float, default=0.1
+        The largest change of size, as a fraction, drawn for each axis.
+    shear : float, default=10
+        The largest slant, in degrees.
+    background : float or "auto", default="auto"
+        What lies outside the image. "auto" is the median of all the images' corners.
+    n_threads : int, optional
+        By default every core that the process may use.
+
+    Examples
+    --------
+    >>> copies = RandomAffine((8, 8), n_copies=3)(np.zeros((10, 64)), rng=0)
+    >>> copies.shape
+    (30, 64)
+    """
+
+    def __init__(
+        self,
+        image_shape: tuple[int, int],
+        n_copies: int = 4,
+        *,
+        shift: float = 0.06,
+        rotate: float = 10,
+        scale: float = 0.1,
+        shear: float = 10,
+        background: float | str = "auto",
+        n_threads: int | None = None,
+    ) -> None:
+        self.image_shape = image_shape
+        self.n_copies = n_copies
+        self.shift = shift
+        self.rotate = rotate
+        self.scale = scale
+        self.shear = shear
+        self.background = background
+        self.n_threads = n_threads
+
+    def __call__(self, X: ArrayLike, rng: Seed = None) -> Array:
+        """Distort every row of X, `n_copies` times.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, height * width)
+        rng : numpy.random.Generator or int, optional
+
+        Returns
+        -------
+        ndarray of shape (n_copies * n_samples, height * width)
+            Copy after copy, without the originals: row ``c * n_samples + i`` comes from row ``i``.
+            It is float32 if X is, and otherwise float64.
+        """
+        rule.check_parameters(self, RULES)
+        rows = check_array(X, dtype=FLOATS, order="C", ensure_all_finite="allow-nan")
+        height, width = map(int, self.image_shape)
+        if rows.shape[1] != height * width:
+            raise ValueError(
+                f"image_shape={self.image_shape} has {height * width} pixels, "
+                f"but X has {rows.shape[1]} columns."
+            )
+        require_memory(int(self.n_copies) * rows.nbytes, "Augmenting", "Lower n_copies.")
+        images = np.require(rows, requirements="A").reshape(-1, height, width)
+        copies = np.empty((self.n_copies * len(rows), height, width), rows.dtype)
+        maps = self._draw_maps(len(copies), make_rng(rng)).astype(rows.dtype, order="C")
+        with thread_team(self.n_threads) as team:
+            kernels("images", rows.dtype).warp(images, maps, self._outside(images), copies, team)
+        return copies.reshape(len(copies), -1)
+
+    def _draw_maps(self, n: int, rng: np.random.Generator) -> Array:
+        """n matrices that take a copy's (row, column, 1) to its place in the original."""
+        draws = rng.uniform(-1, 1, (6, n))
+        angle, slant = np.radians(self.rotate) * draws[0], np.radians(self.shear) * draws[1]
+        cos, sin, lean = np.cos(angle), np.sin(angle), np.tan(slant)
+        linear = np.array([[cos, -sin], [sin + lean * cos, cos - lean * sin]])
+        linear /= 1 + self.scale * draws[2:4, None]
+        shape = np.array(self.image_shape)[:, None]
+        centre = (shape - 1) / 2
+        offset = centre - (linear * (centre + self.shift * shape * draws[4:])).sum(axis=1)
+        return np.concatenate([linear, offset[:, None]], axis=1).transpose(2, 0, 1)
+
+    def _outside(self, images: Array) -> float:
+        if self.background != "auto":
+            return float(self.background)
+        corners = images[:, [0, 0, -1, -1], [0, -1, 0, -1]]
+        known = corners[~np.isnan(corners)]
+        return float(np.median(known)) if known.size else 0.0
