@@ -1,0 +1,108 @@
+"""Reading a fitted map: its errors, distances, hits, labels and clusters."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils.validation import check_consistent_length, column_or_1d
+
+from fastnn._core.kernels import kernels
+from fastnn._core.parameters import integer, sequence_of
+from fastnn._core.threads import thread_team
+from fastnn._core.types import Array
+from fastnn._core.validation import check_sample_weight
+from fastnn.competitive.fitting import require_fitted
+from fastnn.competitive.grid import Grid
+from fastnn.competitive.kohonen import KohonenNetwork
+from fastnn.competitive.space import DOT, MANHATTAN
+
+SHAPE = sequence_of(integer(1), 2)
+
+
+class MapReadings(KohonenNetwork):
+    """The methods of a fitted map. Those with a value for each unit return the map's shape."""
+
+    shape_: tuple[int, int]
+    grid_: Array
+
+    def topographic_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The share of rows whose two nearest units are not neighbours.
+
+        A unit has eight neighbours on a rectangular grid, and six on a hexagonal one.
+        """
+        with thread_team(self.n_threads) as team:
+            rows, space, prototypes = self._query(X, team, sample_weight)
+            grid = self._grid()
+            pairs = rows.nearest(space, prototypes, min(grid.size, 2))
+            return rows.average(grid.squared_distances(u[:, 0], u[:, -1]) > 2 for u, _ in pairs)
+
+    def u_matrix(self) -> Array:
+        """Each unit's mean distance from the four or six units beside it, under the metric."""
+        space, prototypes = self._state(np.float64)
+        targets, (units, others) = space.targets(prototypes), self._grid().edges()
+        a, b = targets[units], targets[others]
+        terms = -a * b if space.metric == DOT else np.abs(a - b)
+        power = 1 if space.metric in (DOT, MANHATTAN) else 2
+        lengths = np.tile(space.distances((terms**power).sum(axis=1)), 2)
+        ends, size = np.concatenate([units, others]), len(targets)
+        means = np.bincount(ends, lengths, size) / np.bincount(ends, minlength=size).clip(1)
+        return means.reshape(self.shape_)
+
+    def hits(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
+        """How many rows each unit wins, or their total weight."""
+        units = self.predict(X)
+        weights = check_sample_weight(sample_weight, len(units), float)
+        return np.bincount(units, weights, self._count_units()).reshape(self.shape_)
+
+    def unit_labels(self, X: ArrayLike, y: ArrayLike) -> Array:
+        """The commonest label among each unit's rows.
+
+        A unit that wins no row takes the label of the nearest prototype that does, so
+        ``unit_labels(X, y).ravel()[predict(X_new)]`` classifies any new rows.
+        """
+        units = self.predict(X)
+        check_consistent_length(units, y)
+        classes, codes = np.unique(column_or_1d(y), return_inverse=True)
+        space, prototypes = self._state(np.float64)
+        shape = (len(prototypes), len(classes))
+        votes = sparse.csr_array((np.ones(len(units)), (units, codes)), shape=shape)
+        majority, won = np.ravel(votes.argmax(axis=1)), np.diff(votes.indptr) > 0
+        if not won.all():
+            targets = space.targets(prototypes)
+            with thread_team(self.n_threads) as team:
+                nearest, _ = kernels("winners", np.float64).nearest(
+                    targets[~won], (space.metric, None, None), targets[won], 1, team
+                )
+            majority[~won] = majority[won][nearest[:, 0]]
+        return classes[majority].reshape(self.shape_)
+
+    def cluster_units(self, clusterer: Any) -> Array:
+        """The units' clusters, by a copy of any scikit-learn clusterer.
+
+        It sees the prototypes as the map does: standardised if the map is, and at unit length
+        under the cosine. ``cluster_units(...).ravel()[predict(X)]`` gives the clusters of rows.
+        """
+        space, prototypes = self._state(np.float64)
+        labels = clone(clusterer).fit_predict(space.targets(prototypes) / space.zoom)
+        return np.reshape(labels, self.shape_)
+
+    def impute(self, X: ArrayLike) -> Array:
+        """A dense copy of X, with each NaN replaced by the value of the row's winner."""
+        with thread_team(self.n_threads) as team:
+            rows, space, prototypes = self._query(X, team)
+            filled, units = np.array(rows.take(slice(None))), rows.labels(space, prototypes)
+        row, column = np.nonzero(np.isnan(filled))
+        filled[row, column] = prototypes[units[row], column]
+        return filled
+
+    def _grid(self) -> Grid:
+        if not hasattr(self, "shape_"):
+            require_fitted(self)
+        SHAPE.check("shape_", self.shape_)
+        n_rows, n_columns = self.shape_
+        return Grid(n_rows, n_columns, self.topology == "hexagonal", bool(self.toroidal))
+
+    def _count_units(self) -> int:
+        return self._grid().size

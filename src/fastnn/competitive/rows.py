@@ -1,0 +1,132 @@
+"""The rows of a table, visited in blocks so that no method holds a rows x units table."""
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from fastnn._core.kernels import kernels
+from fastnn._core.scaling import Columns, describe_columns
+from fastnn._core.threads import Team
+from fastnn._core.types import Array
+from fastnn.competitive.space import Space
+
+T = TypeVar("T")
+BLOCK_VALUES = 2**21  # small enough for a block to stay in the last cache between two passes
+
+
+class Totals(NamedTuple):
+    """What a batch epoch needs to know of the rows. Those of two blocks add up."""
+
+    sums: Array  # units x columns: the weighted sum of each unit's rows, in the space
+    counts: Array  # their weight: units x 1, or units x columns if values may be missing
+    loss: float
+    weight: float
+
+    def plus(self, other: "Totals") -> "Totals":
+        return Totals._make(map(operator.add, self, other))
+
+
+class Rows:
+    """A checked array or CSR matrix, with its weights. `gaps` says that it may hold NaN.
+
+    Batch training and its start use only `shape`, `dtype`, `gaps`, `team`, `totals`, `columns`
+    and `sample`. Those three methods rest on `map` and `take`, so rows that are stored elsewhere
+    need only their own version of these two.
+    """
+
+    def __init__(self, X: Any, weights: Array | None, gaps: bool, team: Team) -> None:
+        self.X, self.weights, self.gaps, self.team = X, weights, gaps, team
+        self.shape: tuple[int, int] = X.shape
+        self.dtype = X.dtype
+
+    def map(self, function: Callable[[Any, Array | None, Team], T]) -> Iterator[T]:
+        """function(block, its weights, team) for each block, in order."""
+        for span in self.spans(self.shape[0]):
+            weights = None if self.weights is None else self.weights[span]
+            yield function(self.take(span), weights, self.team)
+
+    def take(self, index: Array | slice) -> Array:
+        """Some rows, as a dense array."""
+        return self.X[index].toarray() if sparse.issparse(self.X) else self.X[index]
+
+    def spans(self, n_rows: int) -> Iterator[slice]:
+        # Long blocks repay the search for preparing the prototypes; dense ones cost no memory.
+        size = max(BLOCK_VALUES // self.shape[1], 64 if sparse.issparse(self.X) else 8192)
+        return (slice(start, start + size) for start in range(0, n_rows, size))
+
+    def totals(self, space: Space, prototypes: Array) -> Totals:
+        function = partial(block_totals, space, space.targets(prototypes), self.gaps)
+        return reduce(Totals.plus, self.map(function))
+
+    def columns(self) -> Columns:
+        return reduce(merge_columns, self.map(block_columns))
+
+    def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """At most `size` dense rows and their weights, which together stand for all the rows."""
+        n_rows, weights = self.shape[0], self.weights
+        if weights is None:
+            index = np.arange(n_rows) if n_rows <= size else rng.choice(n_rows, size, replace=False)
+        elif np.count_nonzero(weights) <= size:
+            index = np.flatnonzero(weights)
+            return self.take(index), weights[index] / weights.sum(dtype=float)
+        else:
+            index = rng.choice(n_rows, size, p=weights / weights.sum(dtype=float))
+        return self.take(np.sort(index)), np.full(len(index), 1 / len(index))
+
+    def nearest(self, space: Space, prototypes: Array, k: int = 1) -> Iterator[tuple[Array, Array]]:
+        """Block by block, the k nearest units of each row and their measures."""
+        search, targets = kernels("winners", self.dtype).nearest, space.targets(prototypes)
+        return self.map(lambda X, _, team: search(X, space, targets, k, team))
+
+    def labels(self, space: Space, prototypes: Array) -> Array:
+        return self.gather(units[:, 0] for units, _ in self.nearest(space, prototypes))
+
+    def average(self, parts: Iterator[Array]) -> float:
+        """The weighted mean of one value per row, given block by block."""
+        total, end = 0.0, 0
+        for part in parts:
+            start, end = end, end + len(part)
+            terms = part if self.weights is None else part * self.weights[start:end]
+            total += terms.sum(dtype=float)
+        return float(total / (end if self.weights is None else self.weights.sum(dtype=float)))
+
+    def gather(self, parts: Iterator[Array]) -> Array:
+        """Join the blocks' results, without holding them twice."""
+        first = next(parts)
+        if len(first) == self.shape[0]:
+            return first
+        joined = np.empty((self.shape[0], *first.shape[1:]), first.dtype)
+        joined[: len(first)], end = first, len(first)
+        for part in parts:
+            joined[end : end + len(part)] = part
+            end += len(part)
+        return joined
+
+
+def block_totals(
+    space: Space, targets: Array, gaps: bool, X: Array, weights: Array | None, team: Team
+) -> Totals:
+    winners = kernels("winners", X.dtype)
+    units, measures = winners.nearest(X, space, targets, 1, team)
+    table = winners.unit_sums(X, space, units[:, 0], weights, len(targets), gaps, team)
+    weight = len(X) if weights is None else weights.sum(dtype=float)
+    width = X.shape[1]
+    return Totals(table[:, :width], table[:, width:], space.loss(measures[:, 0], weights), weight)
+
+
+def block_columns(X: Array, weights: Array | None, team: Team) -> Columns:
+    return describe_columns(X, team, weights)
+
+
+def merge_columns(a: Columns, b: Columns) -> Columns:
+    weight = a.weight + b.weight
+    share = b.weight / np.where(weight > 0, weight, 1)
+    shift = b.mean - a.mean
+    variance = (1 - share) * (a.deviation**2 + share * shift**2) + share * b.deviation**2
+    ends = np.where([[a.weight > 0], [b.weight > 0]], [[a.low, a.high], [b.low, b.high]], np.nan)
+    low, high = np.nan_to_num([np.fmin(*ends[:, 0]), np.fmax(*ends[:, 1])])
+    return Columns(weight, a.mean + share * shift, np.sqrt(variance), low, high)

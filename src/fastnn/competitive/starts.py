@@ -1,0 +1,103 @@
+"""Starting prototypes, made from a sample of the rows."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import linalg
+
+from fastnn._core.kernels import kernels
+from fastnn._core.threads import Team, serial_blas
+from fastnn._core.types import Array
+from fastnn.competitive.rows import Rows
+from fastnn.competitive.space import COSINE, EUCLIDEAN, Space, directions
+
+SAMPLE_VALUES = 2**21
+
+
+class Sample(NamedTuple):
+    """Rows in a space, with column means in place of missing values."""
+
+    points: Array
+    weights: Array  # they add up to 1
+    space: Space
+
+    @classmethod
+    def draw(cls, rows: Rows, size: int, rng: np.random.Generator, *space_of: Any) -> Self:
+        """`space_of` is the metric, mean and scale."""
+        points, weights = rows.sample(size, rng)
+        space = Space.around(points, *space_of)
+        points = space.enter(points)
+        if rows.gaps:
+            seen = ~np.isnan(points)
+            shares = weights[:, None] * seen
+            mean = (shares * np.nan_to_num(points)).sum(axis=0) / shares.sum(axis=0).clip(1e-300)
+            points = np.where(seen, points, mean.astype(points.dtype))
+        return cls(directions(points) if space.metric == COSINE else points, weights, space)
+
+
+def random_rows(sample: Sample, n_units: int, rng: np.random.Generator) -> Array:
+    n_rows = len(sample.points)
+    return sample.points[rng.choice(n_rows, n_units, replace=n_rows < n_units, p=sample.weights)]
+
+
+def spread_rows(
+    points: Array, weights: Array, n_units: int, rng: np.random.Generator, team: Team
+) -> Array:
+    """Greedy k-means++: of a few rows drawn far from those chosen, take the one that helps most."""
+    measure = kernels("winners", points.dtype).all_measures
+    n_trials = 2 + int(math.log(n_units))
+    chosen, closest = np.empty(n_units, np.intp), np.full((len(points), 1), np.inf, points.dtype)
+    chances = weights
+    with serial_blas():
+        for unit, draws in enumerate(rng.random((n_units, n_trials))):
+            ladder = np.cumsum(chances)
+            trials = np.searchsorted(ladder, draws[: n_trials if unit else 1] * ladder[-1])
+            table = np.minimum(measure(points, Space(EUCLIDEAN), points[trials], team), closest)
+            best = np.argmin(weights @ table)
+            chosen[unit], closest = trials[best], table[:, best, None]
+            chances = weights * closest[:, 0]
+    return points[chosen]
+
+
+class Plane(NamedTuple):
+    """The mean, and the two leading principal axes, each one standard deviation long."""
+
+    mean: Array
+    axes: Array
+
+    @classmethod
+    def through(cls, sample: Sample, rng: np.random.Generator) -> Self:
+        points, weights = sample.points, sample.weights
+        with serial_blas():
+            mean = np.einsum("i,ij->j", weights, points)
+            centred = points - mean.astype(points.dtype)
+            centred *= np.sqrt(weights).astype(points.dtype)[:, None]
+            basis = _leading_subspace(centred, rng)
+            projected = (centred @ basis).astype(float)
+            variances, turns = linalg.eigh(projected.T @ projected, check_finite=False)
+            found = (basis @ turns * np.sqrt(variances.clip(0))).T[:-3:-1]
+        axes = np.zeros((2, len(mean)))
+        axes[: len(found)] = found
+        axes *= np.sign(axes[[0, 1], np.abs(axes).argmax(axis=1)])[:, None]
+        return cls(mean, axes)
+
+    def lay_out(self, positions: Array) -> Array:
+        """Spread a grid over the plane, one deviation each way, its longer side along axis 0."""
+        sides = np.ptp(positions, axis=0)
+        centred = 2 * (positions - positions.min(axis=0)) - sides
+        x, y = (centred / sides.clip(1)).T[np.argsort(-sides, kind="stable"), :, None]
+        return self.mean + x * self.axes[0] + y * self.axes[1]
+
+
+def _leading_subspace(centred: Array, rng: np.random.Generator) -> Array:
+    """Orthonormal columns whose span holds the two leading axes."""
+    width = centred.shape[1]
+    if width <= 300:
+        covariance = (centred.T @ centred).astype(float)
+        leading = (max(width - 2, 0), width - 1)
+        return linalg.eigh(covariance, subset_by_index=leading)[1].astype(centred.dtype)
+    basis = rng.standard_normal((width, 16)).astype(centred.dtype)
+    for _ in range(8):
+        basis = linalg.qr(centred.T @ (centred @ basis), mode="economic", check_finite=False)[0]
+    return basis

@@ -1,0 +1,46 @@
+"""The online Kohonen rule, with a neighbourhood on a grid and a conscience."""
+
+from typing import Any
+
+import numpy as np
+
+from fastnn._core.types import Array
+from fastnn.reference.winners import COSINE, EUCLIDEAN, in_space, measure
+
+GAUSSIAN, BUBBLE, MEXICAN_HAT = range(3)
+
+
+def online_steps(
+    X: Array,
+    space: Any,
+    gaps: bool,
+    order: Array,
+    prototypes: Array,
+    rates: Array,
+    radii: Array,
+    neighborhood: Any,
+    conscience: Any,
+    team: object,
+) -> tuple[Array, Array]:
+    kind, neighbor_rate, *periods, row_spacing_squared, places = neighborhood
+    penalty, decay, biases = conscience
+    metric = space[0]
+    winners, measures = np.empty(len(order), np.int32), np.empty(len(order), X.dtype)
+    for step, x in enumerate(in_space(X[order], space)):
+        own = found = measure(x, prototypes, metric)
+        if metric == COSINE:
+            found = measure(x, in_space(prototypes, (COSINE, None, None)), metric)
+        distances = {EUCLIDEAN: np.sqrt(np.abs(found)), COSINE: found / 2}.get(metric, found)
+        winners[step] = winner = np.argmin(distances - biases)
+        measures[step] = found[winner]
+        biases[:] = np.where(np.arange(len(biases)) == winner, biases - penalty, biases * decay)
+
+        steps = np.abs(places.T - places[:, winner])
+        apart = np.minimum(steps, periods - steps) ** 2 @ [1, row_spacing_squared]
+        apart /= max(radii[step] ** 2, 1e-12)
+        h = neighbor_rate * (apart < 1.000001 if kind == BUBBLE else np.exp(-apart / 2))
+        if kind == MEXICAN_HAT:
+            h = h * np.where(own < 4 * own[winner], 1 - apart, np.maximum(1 - apart, 0))
+        h = np.where(apart == 0, 1, h).astype(X.dtype)
+        prototypes += rates[step] * h[:, None] * np.where(np.isnan(x), 0, x - prototypes)
+    return winners, measures
