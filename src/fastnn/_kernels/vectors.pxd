@@ -88,3 +88,23 @@ cdef inline void add_scaled(
         total = load_upto(x + i, n - i) + splat(factor) * load_upto(y + i, n - i)
         store_upto(out + i, total, n - i)
         i += LANES
+
+
+cdef inline void rescale(real* x, real factor, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        x[i] *= factor
+
+
+cdef inline void clip_at_zero(real* x, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        x[i] = 0 if x[i] < 0 else x[i]
+
+
+cdef inline void copy_vector(real* out, const real* x, Py_ssize_t n) noexcept nogil:
+    """For a few vectors' worth, where a call to memcpy would cost more than the copy."""
+    cdef Py_ssize_t i = 0
+    while i < n:
+        store_upto(out + i, load_upto(x + i, n - i), n - i)
+        i += LANES

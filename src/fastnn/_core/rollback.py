@@ -1,0 +1,23 @@
+"""A fit that fails leaves the model as it was."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+@contextmanager
+def all_or_nothing(model: Any) -> Iterator[None]:
+    """If the block raises an error, put the model's attributes back. Ctrl-C keeps the progress.
+
+    The block must replace the arrays that it finds on the model, not write into them.
+    """
+    before = dict(vars(model))
+    if "loss_curve_" in before:
+        model.loss_curve_ = list(model.loss_curve_)
+    try:
+        yield
+    except BaseException as error:
+        if isinstance(error, Exception) or getattr(model, "stop_reason_", None) != "interrupted":
+            vars(model).clear()
+            vars(model).update(before)
+        raise

@@ -1,0 +1,102 @@
+"""Up-propagation's data, scaled as they are read, and the error pass against them."""
+
+from fastnn._kernels.stack cimport (
+    IDENTITY, LOGISTIC, Stack, activation_of, backward, forward, last_layer, slope_of,
+)
+from fastnn._kernels.vectors cimport (
+    LANES, equal, first_lanes, load, load_first, optional, real, specialized_void, splat, store,
+    store_first, vec, vsum, where,
+)
+
+
+cdef struct Patterns:
+    # A pattern is (x - offset) gain; NaN is a missing value.
+    const real* X
+    const real* offset
+    const real* gain
+    const real* weights  # of the rows, or NULL
+    Py_ssize_t n_rows, n_columns
+
+
+cdef inline Patterns read_patterns(patterns) except *:
+    cdef const real[:, ::1] X = patterns.X
+    cdef const real[::1] offset = patterns.offset, gain = patterns.gain, weights = patterns.weights
+    return Patterns(&X[0, 0], &offset[0], &gain[0], optional(weights), X.shape[0], X.shape[1])
+
+
+cdef inline real row_weight(const Patterns* patterns, Py_ssize_t row) noexcept nogil:
+    return patterns.weights[row] if patterns.weights else 1
+
+
+cdef inline vec _error(vec net, vec pattern, Py_ssize_t activation, vec* delta) noexcept nogil:
+    cdef vec output = activation_of(net, activation)
+    cdef vec error = where(equal(pattern, pattern), output - pattern, splat(0))
+    delta[0] = error * slope_of(output, activation)
+    return error
+
+
+cdef inline specialized_void _compare(
+    const Patterns* patterns, Py_ssize_t row, const real* net, Py_ssize_t activation,
+    real* deltas, real* cost,
+) noexcept nogil:
+    cdef Py_ssize_t j = 0, n = patterns.n_columns
+    cdef const real* x = patterns.X + row * n
+    cdef const real* offset = patterns.offset
+    cdef const real* gain = patterns.gain
+    cdef vec pattern, error, delta, total = splat(0)
+    while j + LANES <= n:
+        pattern = (load(x + j) - load(offset + j)) * load(gain + j)
+        error = _error(load(net + j), pattern, activation, &delta)
+        store(deltas + j, delta)
+        total += error * error
+        j += LANES
+    if j < n:
+        n -= j
+        pattern = (load_first(x + j, n) - load_first(offset + j, n)) * load_first(gain + j, n)
+        error = _error(load_first(net + j, n), pattern, activation, &delta)
+        store_first(deltas + j, delta, n)
+        total += where(first_lanes(n), error * error, splat(0))
+    cost[0] = vsum(total) / 2
+
+
+cdef struct Block:
+    # One thread's room for explaining a block of rows.
+    real* units
+    real* deltas
+    real* codes
+    real* gradients
+    real* costs
+
+
+cdef inline Py_ssize_t block_size(const Stack* stack, Py_ssize_t rows) noexcept nogil:
+    return rows * (2 * stack.n_units + 2 * stack.n_in + 1)
+
+
+cdef inline Block make_block(const Stack* stack, Py_ssize_t rows, real* room) noexcept nogil:
+    cdef Py_ssize_t units = rows * stack.n_units, codes = rows * stack.n_in
+    return Block(
+        room, room + units, room + 2 * units, room + 2 * units + codes, room + 2 * (units + codes)
+    )
+
+
+cdef inline void explain(
+    const Stack* stack, const Patterns* patterns, const Py_ssize_t* rows, Py_ssize_t n, Block block
+) noexcept nogil:
+    """Generate from the block's codes, and send the errors against these rows back up.
+
+    Leaves each row's cost |pattern - output|^2 / 2, and its gradient for the code.
+    """
+    cdef Py_ssize_t i, width = stack.n_out, activation = stack.layers[stack.depth - 1].activation
+    cdef real* net = last_layer(stack, block.units, n)
+    cdef real* deltas = last_layer(stack, block.deltas, n)
+    forward(stack, block.codes, n, block.units)
+    for i in range(n):
+        if activation == LOGISTIC:
+            _compare(patterns, rows[i], net, LOGISTIC, deltas, block.costs + i)
+        elif activation == IDENTITY:
+            _compare(patterns, rows[i], net, IDENTITY, deltas, block.costs + i)
+        else:
+            _compare(patterns, rows[i], net, activation, deltas, block.costs + i)
+        net += width
+        deltas += width
+    backward(stack, block.units, n, block.deltas, block.gradients)

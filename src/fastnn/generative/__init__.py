@@ -1,0 +1,5 @@
+"""Up-propagation: a generative network that encodes by inverting itself."""
+
+from fastnn.generative.up_propagation import UpPropagation
+
+__all__ = ["UpPropagation"]

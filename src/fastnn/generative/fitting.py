@@ -1,0 +1,271 @@
+"""One call of `fit` or `partial_fit`: begin or resume, run the solver, and publish the result."""
+
+import copy
+import math
+import zlib
+from typing import Any
+
+import numpy as np
+
+from fastnn._core.epochs import DivergenceError, Epochs, run_epochs, start_history
+from fastnn._core.manufactured import repeat_for_copies, with_copies
+from fastnn._core.network import Network, count_weights
+from fastnn._core.scaling import describe_columns
+from fastnn._core.threads import Team
+from fastnn._core.types import Array
+from fastnn._core.validation import check_shaped, make_rng, require_memory
+from fastnn.generative import defaults, fitted
+from fastnn.generative.patterns import (
+    Patterns,
+    choose_output,
+    choose_scaling,
+    shares_at_the_ends,
+    spread_rows,
+)
+from fastnn.generative.principal import principal_components, project
+from fastnn.generative.solvers import (
+    AdamSettings,
+    Training,
+    adam_epochs,
+    armijo_epochs,
+    online_epochs,
+)
+from fastnn.generative.start import starting_network, straighten
+
+MOST_ANCHORS = 2048
+LEAST_NOISE = 1e-8
+
+
+class Fit:
+    """Trains `model` on X. `clamped` holds further hidden variables, known for each row."""
+
+    def __init__(
+        self,
+        model: Any,
+        X: Array,
+        weights: Array | None,
+        team: Team,
+        *,
+        resume: bool,
+        stream: bool = False,
+        clamped: Array | None = None,
+    ) -> None:
+        self.model, self.team, self.stream, self.n_originals = model, team, stream, len(X)
+        model.rng_ = copy.deepcopy(model.rng_) if resume else make_rng(model.random_state)
+        self.state = copy.deepcopy(model.training_state_) if resume else {}
+        if stream or not resume:
+            self.state["augment_seed"] = int(model.rng_.integers(2**62))
+        copying = np.random.default_rng(self.state["augment_seed"])
+        self.X = with_copies(model.augment, X, copying, allow_nan=True)
+        self.weights = None if weights is None else repeat_for_copies(weights, len(self.X))
+        self.clamped = repeat_for_copies(
+            np.empty((len(X), 0)) if clamped is None else clamped, len(self.X)
+        )
+        self.columns = describe_columns(self.X, team, self.weights)
+        self.fingerprint = zlib.crc32(
+            spread_rows(self.X, 64), zlib.crc32(self.columns.low + len(X))
+        )
+        self.earlier_anchors = [model.anchors_] if resume and stream else []
+        if resume:
+            self._resume()
+        else:
+            self._begin(model.output_activation)
+
+    def train(self) -> None:
+        model = self.model
+        run_epochs(
+            model,
+            self._epochs(),
+            1 if self.stream else model.max_iter,
+            publish=self._publish,
+            tol=0 if model.solver_ == "adam" or self.stream else model.tol,
+            patience=10,
+        )
+        if self._logistic_has_not_paid():
+            self._begin("identity")
+            self.train()
+
+    def _begin(self, output: str) -> None:
+        model, X, columns = self.model, self.X, self.columns
+        given = not isinstance(model.init, str)
+        ends = shares_at_the_ends(X, columns, self.weights)
+        model.output_activation_ = choose_output(columns, ends) if output == "auto" else output
+        offset, scale = choose_scaling(columns, model.output_activation_, model.standardize, given)
+        model.offset_ = offset.astype(X.dtype).astype(float)
+        model.scale_ = np.maximum(scale, np.finfo(X.dtype).tiny)
+        k = defaults.n_components(model)
+        model.n_components_ = k + self.clamped.shape[1]
+        layout = fitted.fitted_layout(model, model.n_components_)
+        require_memory(
+            X.itemsize * (12 * count_weights(layout) + 5 * len(X) * k) + 40 * k * (k + X.shape[1]),
+            "This network",
+            "Lower n_components or hidden_layer_sizes, or use partial_fit.",
+        )
+
+        centred = Patterns.scaled(X, columns.mean, model.scale_, self.weights)
+        missing = max(0.0, 1 - columns.weight.mean() / centred.total_weight)
+        missing *= missing > 1e-12  # the two sums of weights differ by rounding
+        exact = defaults.is_pca(model, layout, missing) and not self.clamped.size
+        model.solver_ = "pca" if exact and not self.stream else self._solver()
+        components = principal_components(centred, k, model.solver_ == "pca", model.rng_, self.team)
+        total = np.sum(columns.weight * (columns.deviation / model.scale_) ** 2)
+        self.pca_loss = max(0, total / centred.total_weight - components.variances.sum()) / 2
+        residual = 2 * self.pca_loss / X.shape[1]
+        model.alpha_, model.code_alpha_ = defaults.penalties(
+            model, layout, residual, missing, centred.total_weight
+        )
+        model.noise_variance_ = max(residual, LEAST_NOISE)
+        steepness, middle = straighten(model.output_activation_, sum(ends))
+        self.state.update(steepness=steepness, progress={})
+        start_history(model)
+
+        if given:
+            network, codes = self._given_start()
+        else:
+            # PCA's own codes are its scores; the solvers want codes of unit variance.
+            spread = np.sqrt(
+                np.maximum(components.variances, 1e-3 * (components.variances[0] or 1))
+            )
+            if model.solver_ == "pca":
+                spread = np.full(k, 1 / fitted.common_scale(model))
+            codes = project(centred, components.axes.T / spread, self.team)
+            images = steepness * spread[:, None] * components.axes
+            mean = steepness * ((columns.mean - model.offset_) / model.scale_ - middle)
+            if model.init == "random":
+                codes = model.rng_.standard_normal(codes.shape, X.dtype)
+                images = 0.01 * model.rng_.standard_normal(images.shape)
+            if model.positive:
+                floor = codes.min(axis=0)
+                codes, mean = codes - floor, mean + floor @ images
+            if self.clamped.size:
+                codes = np.hstack([codes, self.clamped], dtype=X.dtype)
+            network = starting_network(layout, codes, images, mean, model.rng_, self.team)
+        self._set_run(network, codes)
+
+    def _given_start(self) -> tuple[Network, Array]:
+        model, dtype = self.model, self.X.dtype
+        if len(model.init) not in (2, 3):
+            raise ValueError("init must be (coefs, intercepts) or (coefs, intercepts, embedding).")
+        network = fitted.working_network(model, model.init[0], model.init[1], dtype)
+        if len(model.init) == 3:
+            shape = self.n_originals, model.n_components_
+            codes = check_shaped("init's embedding", model.init[2], shape, dtype, copy=True)
+            return network, repeat_for_copies(codes, len(self.X))
+        guesses = model.rng_.standard_normal((256, model.n_components_))
+        return network, self._encode(network, np.abs(guesses) if model.positive else guesses)
+
+    def _resume(self) -> None:
+        """Go on from the stored state; rows that it has not seen get codes by inversion."""
+        model, state, dtype = self.model, self.state, self.X.dtype
+        if model.n_components not in (None, model.n_components_):
+            raise ValueError("n_components has changed, so training cannot resume: fit afresh.")
+        model.solver_, self.pca_loss = self._solver(), math.inf
+        network = fitted.fitted_network(model, dtype)
+        # Folding the scale into the weights rounds them, so the exact ones are kept as well.
+        exact = network._replace(
+            weights=check_shaped(
+                "the stored weights", state["weights"], network.weights.shape, dtype
+            )
+        )
+        shown = fitted.working_network(model, *fitted.shown_layers(model, exact), dtype)
+        if np.array_equal(shown.weights, network.weights):
+            network = exact
+        if state["fingerprint"] == self.fingerprint and not self.stream:
+            shape = len(self.X), model.n_components_
+            codes = check_shaped("the stored codes", state["codes"], shape, dtype)
+        else:
+            state["progress"] = {"n_seen": state["progress"].get("n_seen", len(state["codes"]))}
+            codes = self._encode(network, model.anchors_)
+        self._set_run(network, codes)
+
+    def _encode(self, network: Network, anchors: Array) -> Array:
+        inverter = fitted.make_inverter(self.model, network, anchors, self.team)
+        patterns = fitted.fitted_patterns(self.model, self.X)
+        if self.model.solver_ == "online" and self.model.max_iter:
+            return inverter.start(patterns)  # the rule itself finishes the search
+        return inverter.invert(patterns)[0]
+
+    def _set_run(self, network: Network, codes: Array) -> None:
+        model = self.model
+        patterns = fitted.fitted_patterns(model, self.X, self.weights)
+        self.run = Training(
+            network,
+            codes,
+            patterns,
+            model.alpha_,
+            model.code_alpha_,
+            bool(model.positive),
+            model.rng_,
+            bool(model.shuffle),
+            fitted.common_scale(model) ** 2 / patterns.total_weight,
+            self.state["progress"],
+            self.team,
+        )
+
+    def _solver(self) -> str:
+        return "online" if self.stream else self.model.solver.replace("auto", "adam")
+
+    def _epochs(self) -> Epochs:
+        model, run = self.model, self.run
+        if model.solver_ == "pca":
+            yield self.pca_loss * fitted.common_scale(model) ** 2
+            return "converged"
+        n_batches = defaults.n_batches(model, run.network.layout, len(self.X))
+        rate, code_rate = defaults.rates(
+            model, run.network.layout, self.state["steepness"], n_batches
+        )
+        if model.solver_ == "armijo":
+            return (yield from armijo_epochs(run, rate))
+        if model.solver_ == "online":
+            adaptive = model.learning_rate == "auto"
+            return (yield from online_epochs(run, self._search, rate, adaptive, self.stream))
+        settings = AdamSettings(
+            rate,
+            code_rate,
+            *defaults.adam_betas(run.network.layout),
+            run.alpha,
+            run.code_alpha,
+            run.positive,
+            self.clamped.shape[1],
+        )
+        return (
+            yield from adam_epochs(run, settings, n_batches, defaults.schedule(model), model.tol)
+        )
+
+    def _search(self) -> Any:
+        inverter = fitted.make_inverter(self.model, self.run.network, self._anchors(), self.team)
+        return inverter.search(has_gaps=self.columns.weight.min() < self.columns.weight.max())
+
+    def _anchors(self) -> Array:
+        recent = spread_rows(self.run.codes, MOST_ANCHORS, self.weights)
+        return np.concatenate([*self.earlier_anchors, recent])[-MOST_ANCHORS:]
+
+    def _publish(self) -> None:
+        model, run = self.model, self.run
+        if not (np.isfinite(run.network.weights).all() and np.isfinite(run.codes).all()):
+            raise DivergenceError("Training diverged in its last epoch. Lower learning_rate.")
+        model.coefs_, model.intercepts_ = fitted.shown_layers(model, run.network)
+        model.embedding_, model.anchors_ = run.codes[: self.n_originals].copy(), self._anchors()
+        if model.loss_curve_:
+            # Each code has used up as many of its row's values as it has variables.
+            n_seen = self.columns.weight.sum()
+            n_free = max(n_seen - run.patterns.total_weight * model.n_components_, n_seen / 10, 1)
+            variance = 2 * model.loss_curve_[-1] / run.loss_unit / n_free
+            model.noise_variance_ = max(float(variance), LEAST_NOISE)
+        self.state.update(
+            weights=run.network.weights, codes=run.codes, fingerprint=self.fingerprint
+        )
+        model.training_state_ = self.state
+
+    def _logistic_has_not_paid(self) -> bool:
+        """Whether "auto" chose the logistic for one layer, and a full run gained little on PCA."""
+        model = self.model
+        return (
+            model.output_activation == "auto"
+            and model.output_activation_ == "logistic"
+            and model.solver == "auto"
+            and isinstance(model.init, str)
+            and len(model.coefs_) == 1
+            and (model.stop_reason_ == "converged" or model.n_iter_ >= defaults.schedule(model))
+            and model.loss_curve_[-1] > 0.85 * self.pca_loss * fitted.common_scale(model) ** 2
+        )

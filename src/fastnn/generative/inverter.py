@@ -1,0 +1,190 @@
+"""Encoding by inversion: where each row's search starts, and the prior that it is held to."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastnn._core.epochs import DivergenceError
+from fastnn._core.kernels import kernels
+from fastnn._core.network import Network
+from fastnn._core.threads import Team
+from fastnn._core.types import Array
+from fastnn._core.validation import require_memory
+from fastnn.generative.patterns import Patterns, spread_rows
+from fastnn.generative.principal import project
+
+EUCLIDEAN = 0
+
+
+class Search(NamedTuple):
+    """What the inversion kernels need beside the network."""
+
+    mean: Array
+    precision: Array
+    inverse_hessian: Array
+    max_steps: int
+    tolerance: float
+    positive: bool
+
+
+@dataclass
+class Inverter:
+    """Finds codes for patterns. All that it works out comes from the model, none from the rows."""
+
+    network: Network
+    anchors: Array  # a sample of the training codes
+    code_alpha: float
+    gap_weight: float  # of the prior, for rows with missing values
+    n_starts: int
+    max_steps: int
+    tolerance: float
+    positive: bool
+    team: Team
+
+    def invert(self, patterns: Patterns, *, need_losses: bool = True) -> tuple[Array, Array]:
+        """Each row's code, and the loss that it leaves."""
+        X = patterns.X
+        gaps = rows_with_gaps(X, self.team)
+        codes, losses = self.start(patterns), np.zeros(len(X), X.dtype)
+        groups = [(np.flatnonzero(gaps), True)]
+        if need_losses or not self.is_linear or self.code_alpha or self.positive:
+            groups.append((np.flatnonzero(~gaps), False))
+        for rows, has_gaps in groups:
+            if len(rows):
+                codes[rows], losses[rows] = self._best_of_starts(patterns, rows, codes, has_gaps)
+        if not (np.isfinite(codes).all() and np.isfinite(losses).all()):
+            raise ValueError(f"X is too far from the training data to be encoded in {X.dtype}.")
+        return codes, losses
+
+    def start(self, patterns: Patterns, number: int = 0) -> Array:
+        """One layer starts best from a linear guess. Other starts are the nearest anchors."""
+        if number == 0 and (self.is_linear or len(self.network.layout) == 1):
+            return self._linear_guess(patterns)
+        anchors = np.ascontiguousarray(self.anchors[number :: self.n_starts])
+        images = self.network.propagate(anchors, self.team)
+        space = EUCLIDEAN, patterns.offset, patterns.gain
+        units, _ = kernels("winners", images.dtype).nearest(patterns.X, space, images, 1, self.team)
+        return anchors[units[:, 0]]
+
+    def search(self, has_gaps: bool = False) -> Search:
+        """A whole row is held only by the penalty; one with gaps needs the codes' distribution."""
+        k, dtype = self.anchors.shape[1], self.anchors.dtype
+        mean, precision, hessian = np.zeros(k), self.code_alpha * np.eye(k), self.curvature
+        if has_gaps:
+            mean, covariance = gaussian_of(self.anchors)
+            precision, hessian = self.gap_weight * np.linalg.inv(covariance), hessian / 2
+        inverse = np.linalg.inv(_definite(hessian + precision))
+        mean, precision, inverse = (a.astype(dtype, order="C") for a in (mean, precision, inverse))
+        return Search(mean, precision, inverse, self.max_steps, self.tolerance, self.positive)
+
+    def descend(self, patterns: Patterns, n_steps: int, step_size: float | None) -> Array:
+        """The codes after each step of plain gradient descent from the mean code."""
+        layout, weights = self.network
+        shape = n_steps + 1, len(patterns.X), layout[0, 0]
+        require_memory(weights.itemsize * math.prod(shape), "The path", "Lower n_steps.")
+        path = np.empty(shape, weights.dtype)
+        path[0] = self.anchors.mean(axis=0)
+        x = np.concatenate([weights, path[0].ravel()])
+        codes, gradient = x[len(weights) :], np.empty_like(x)
+        # A single row's curvature can be a few times the mean.
+        step = step_size or 0.25 / np.linalg.eigvalsh(_definite(self.curvature))[-1]
+        cost = kernels("learning", x.dtype).cost
+        for reached in path[1:]:
+            loss, _ = cost(layout, x, patterns, 0, self.code_alpha, gradient, self.team)
+            codes -= step * gradient[len(weights) :]
+            if not (math.isfinite(loss) and np.isfinite(codes).all()):
+                raise DivergenceError("The inversion diverged. Lower step_size.")
+            if self.positive:
+                np.maximum(codes, 0, out=codes)
+            reached.flat = codes
+        return path
+
+    def prior_costs(self, codes: Array) -> Array:
+        """Minus the log of the prior's density at each code."""
+        mean, covariance = gaussian_of(self.anchors)
+        root = np.linalg.cholesky(covariance)
+        centred = Patterns.scaled(codes, mean, root.diagonal())
+        whitened = project(centred, (np.linalg.inv(root) * root.diagonal()).T, self.team)
+        widths = np.log(np.sqrt(2 * np.pi) * root.diagonal())
+        return np.square(whitened, dtype=float).sum(axis=1) / 2 + widths.sum()
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.network.layout[:, 2].any()
+
+    @cached_property
+    def curvature(self) -> Array:
+        """The mean of J J' over some anchors, where J is the output's slope along each variable."""
+        if self.is_linear:
+            slopes = self._linear_map[0]
+            return slopes @ slopes.T
+        k = self.anchors.shape[1]
+        probes = spread_rows(self.anchors, min(32, 1 + 1024 // k))
+        steps = 0.02 * np.maximum(probes.std(axis=0), 0.1)
+        moved = probes + np.vstack([np.zeros(k, steps.dtype), np.diag(steps)])[:, None]
+        outputs = self.network.propagate(moved.reshape(-1, k), self.team).reshape(k + 1, -1)
+        slopes = outputs[1:] - outputs[0]
+        return (slopes @ slopes.T) / np.outer(steps, steps).astype(float) / len(probes)
+
+    def _best_of_starts(
+        self, patterns: Patterns, rows: Array, first_codes: Array, has_gaps: bool
+    ) -> tuple[Array, Array]:
+        invert, search = kernels("inversion", patterns.X.dtype).invert, self.search(has_gaps)
+        best = first_codes[rows]
+        best_losses, best_costs = invert(*self.network, patterns, rows, best, search, self.team)
+        for number in range(1, min(self.n_starts, len(self.anchors))):
+            codes = self.start(patterns, number)[rows]
+            losses, costs = invert(*self.network, patterns, rows, codes, search, self.team)
+            won = costs < best_costs
+            best[won], best_losses[won], best_costs[won] = codes[won], losses[won], costs[won]
+        return best, best_losses
+
+    def _linear_guess(self, patterns: Patterns) -> Array:
+        """Codes from the linear map that best undoes the network: exactly, if it is linear."""
+        if self.is_linear:
+            slopes, centre = self._linear_map
+            origin, encoder = 0, np.linalg.pinv(slopes, 10 * np.finfo(patterns.X.dtype).eps)
+        else:
+            anchors = spread_rows(self.anchors, max(256, 4 * self.anchors.shape[1]))
+            images = self.network.propagate(anchors, self.team)
+            origin, centre = anchors.mean(axis=0), images.mean(axis=0)
+            basis = self.network.coefs[0].T
+            scores = ((images - centre) @ basis).astype(float)
+            encoder = basis @ np.linalg.solve(
+                _definite(scores.T @ scores), scores.T @ (anchors - origin)
+            )
+        offset = (patterns.offset + centre / patterns.gain).astype(patterns.X.dtype)
+        codes = project(patterns._replace(offset=offset), encoder, self.team)
+        codes += origin
+        return codes
+
+    @cached_property
+    def _linear_map(self) -> tuple[Array, Array]:
+        """A linear network as one layer, in float64."""
+        first, *others = (block.astype(float) for block in self.network.blocks())
+        for block in others:
+            first = first @ block[:-1]
+            first[-1] += block[-1]
+        return first[:-1], first[-1]
+
+
+def gaussian_of(codes: Array) -> tuple[Array, Array]:
+    """The prior: the codes' mean and covariance."""
+    mean = codes.mean(axis=0, dtype=float)
+    centred = codes - mean
+    return mean, _definite(centred.T @ centred / len(centred))
+
+
+def rows_with_gaps(X: Array, team: Team) -> Array:
+    if kernels("columns", X.dtype).all_finite(X, False, team):
+        return np.zeros(len(X), bool)
+    return np.isnan(X.max(axis=1))
+
+
+def _definite(matrix: Array) -> Array:
+    """A positive semi-definite matrix, nudged so that it can be inverted."""
+    diagonal = matrix.diagonal()
+    return matrix + np.diag(1e-6 * diagonal + 1e-12 * (diagonal.max() or 1e6))

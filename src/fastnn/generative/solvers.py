@@ -1,0 +1,136 @@
+"""The ways of learning. Each is a generator of epochs that keeps its progress in a `Training`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastnn._core.descent import armijo_descent
+from fastnn._core.epochs import Epochs
+from fastnn._core.kernels import kernels
+from fastnn._core.network import Network
+from fastnn._core.threads import Team
+from fastnn._core.types import Array
+from fastnn._core.validation import check_shaped
+from fastnn.generative.inverter import Search
+from fastnn.generative.patterns import Patterns
+
+PATIENCE = 10
+
+
+@dataclass
+class Training:
+    network: Network
+    codes: Array
+    patterns: Patterns
+    alpha: float
+    code_alpha: float
+    positive: bool
+    rng: np.random.Generator
+    shuffle: bool
+    loss_unit: float  # turns a summed loss into the mean that users see
+    progress: dict[str, Any]  # the solver's own state
+    team: Team
+
+    def order(self) -> Array:
+        n_rows = len(self.codes)
+        return self.rng.permutation(n_rows) if self.shuffle else np.arange(n_rows)
+
+    def moments(self, name: str, like: Array) -> Array:
+        shape = (2, *like.shape)
+        if name in self.progress:
+            self.progress[name] = check_shaped(name, self.progress[name], shape, like.dtype)
+        return self.progress.setdefault(name, np.zeros(shape, like.dtype))
+
+
+class AdamSettings(NamedTuple):
+    rate: float
+    code_rate: float
+    beta1: float
+    beta2: float
+    alpha: float
+    code_alpha: float
+    positive: bool
+    n_clamped: int
+
+
+def adam_epochs(
+    run: Training, settings: AdamSettings, n_batches: int, schedule: int, tol: float
+) -> Epochs:
+    """Adam, whose rates are held and then cooled to almost nothing by the end of the schedule.
+
+    If the cost stops falling, the cooling comes early, and takes as long as training has so far.
+    """
+    adam_epoch = kernels("learning", run.codes.dtype).adam_epoch
+    moments = run.moments("moments", run.network.weights), run.moments("code_moments", run.codes)
+    state = (*run.network, run.codes, *moments, run.patterns)
+    progress, order = run.progress, np.arange(len(run.codes))
+    best, best_epoch = progress.get("best", (0.0, 0))
+    for epoch in count(progress.get("epoch", 0)):
+        hot_until, end = progress.get("cooling", (schedule // 3, schedule))
+        if tol and epoch >= end:
+            break
+        heat = min(1, max(0.005, (end - epoch) / (end - hot_until)))
+        if len(run.network.layout) > 1:
+            heat *= min(1, (epoch + 1) / 5)  # Adam's first steps are large, and would kill units
+        if n_batches > 1:
+            order = run.order()
+        cooled = AdamSettings(heat * settings.rate, heat * settings.code_rate, *settings[2:])
+        loss, penalty = adam_epoch(*state, order, n_batches, epoch, cooled, run.team)
+        # The first steps raise the cost of a good start, so the record begins after them.
+        if epoch <= PATIENCE or loss + penalty < best * (1 - tol):
+            progress["best"] = best, best_epoch = loss + penalty, epoch
+        elif tol and epoch - best_epoch >= PATIENCE and epoch < hot_until:
+            progress["cooling"] = epoch, 2 * epoch
+        progress["epoch"] = epoch + 1
+        yield loss * run.loss_unit
+    return "converged"
+
+
+def armijo_epochs(run: Training, first_step: float) -> Epochs:
+    """The paper's batch method: steepest descent on all weights and codes together."""
+    cost = kernels("learning", run.codes.dtype).cost
+    layout, n_weights, loss = run.network.layout, len(run.network.weights), 0.0
+
+    def objective(x: Array, gradient: Array) -> float:
+        nonlocal loss
+        loss, penalty = cost(layout, x, run.patterns, run.alpha, run.code_alpha, gradient, run.team)
+        return loss + penalty
+
+    start = np.concatenate([run.network.weights, run.codes.ravel()])
+    first_step = float(run.progress.get("step", first_step))
+    for x, step in armijo_descent(objective, start, first_step, run.codes.size * run.positive):
+        run.network = Network(layout, x[:n_weights])
+        run.codes, run.progress["step"] = x[n_weights:].reshape(run.codes.shape), step
+        yield loss * run.loss_unit
+    return "converged"
+
+
+def online_epochs(
+    run: Training, search: Callable[[], Search], rate: float, adaptive: bool, stream: bool
+) -> Epochs:
+    """The paper's online rule. An adaptive rate is normalised, and falls as the rows go by.
+
+    `search()` gives the inversion's settings for the network as it stands. In a stream, the
+    penalty is spread over all the rows seen so far.
+    """
+    online_epoch = kernels("inversion", run.codes.dtype).online_epoch
+    n_rows = len(run.codes)
+    while True:
+        n_seen = int(run.progress.get("n_seen", 0))
+        rates = np.full(n_rows, rate, run.codes.dtype)
+        if adaptive:
+            rates /= np.sqrt(1 + (n_seen + np.arange(n_rows)) / 1000)
+        decay = run.alpha / (n_seen * stream + n_rows)
+        order, settings = run.order(), search()
+        codes = run.codes[order]
+        losses = online_epoch(
+            *run.network, run.patterns, order, codes, settings, rates, decay, adaptive, run.team
+        )
+        run.codes[order], run.progress["n_seen"] = codes, n_seen + n_rows
+        if run.patterns.weights is not None:
+            losses *= run.patterns.weights[order]
+        finite = np.isfinite(run.network.weights).all()
+        yield float(losses.sum(dtype=float)) * run.loss_unit if finite else np.inf

@@ -1,0 +1,48 @@
+"""A network that begins where principal components end, so that it meets no plateau."""
+
+import numpy as np
+
+from fastnn._core.network import Network
+from fastnn._core.threads import Team
+from fastnn._core.types import Array
+from fastnn.generative.patterns import spread_rows
+
+
+def straighten(output: str, saturation: float) -> tuple[float, float]:
+    """The line net = steepness (pattern - middle) that stands in for the activation's inverse.
+
+    The more of the values lie at the ends of the range, the steeper it is.
+    """
+    steepness = 4.5 + 9 * saturation
+    return {"logistic": (steepness, 0.5), "tanh": (steepness / 4, 0)}.get(output, (1, 0))
+
+
+def starting_network(
+    layout: Array, codes: Array, images: Array, mean: Array, rng: np.random.Generator, team: Team
+) -> Network:
+    """A network whose last net input is close to `codes @ images + mean`.
+
+    Hidden layers are drawn at random, and the last layer is regressed on them. Codes may have
+    more variables than there are images; the others have no effect yet.
+    """
+    network = Network.zeros(layout, codes.dtype)
+    *hidden, last = network.blocks()
+    if not hidden:
+        last[: len(images)], last[-1] = images, mean
+        return network
+
+    units = sample = spread_rows(codes, max(2048, 4 * len(last)))
+    for t, block in enumerate(hidden):
+        spread = max(np.sqrt(units.var(axis=0).sum()), 1)
+        block[:-1] = rng.standard_normal(block[:-1].shape) / spread
+        block[-1] = rng.standard_normal(block.shape[1]) - units.mean(axis=0) @ block[:-1]
+        units = Network(layout[t : t + 1], block.ravel()).propagate(units, team)
+    centre = units.mean(axis=0)
+    units = (units - centre).astype(float)
+    gram = units.T @ units
+    # A ridge keeps the weights small; a linear network needs none, and so starts at its optimum.
+    ridge = (0.03 if layout[:-1, 2].any() else 1e-10) * (gram.diagonal().mean() or 1)
+    scores = sample[:, : len(images)]
+    last[:-1] = np.linalg.solve(gram + ridge * np.eye(len(gram)), units.T @ scores) @ images
+    last[-1] = mean + scores.mean(axis=0) @ images - centre @ last[:-1]
+    return network

@@ -1,0 +1,62 @@
+"""Up-propagation's learning: weights and codes descend one cost together."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fastnn._core.network import count_weights
+from fastnn._core.types import Array
+from fastnn.reference.adam import adam_move
+from fastnn.reference.patterns import explain, read, without_biases
+
+
+def cost(
+    layout: Array,
+    x: Array,
+    patterns: Any,
+    alpha: float,
+    code_alpha: float,
+    gradient: Array,
+    team: object,
+) -> tuple[float, float]:
+    n = count_weights(layout)
+    weights, codes, (targets, w) = x[:n], x[n:].reshape(len(patterns.X), -1), read(patterns)
+    losses, gradient[:n], code_gradients = explain(layout, weights, codes, targets, w)
+    penalized = without_biases(layout, weights)
+    gradient[:n] += alpha * penalized
+    gradient[n:] = (code_gradients + code_alpha * codes).ravel()
+    penalty = alpha * penalized @ penalized + code_alpha * (w * codes**2).sum(dtype=float)
+    return float((w[:, 0] * losses).sum(dtype=float)), float(penalty) / 2
+
+
+def adam_epoch(
+    layout: Array,
+    weights: Array,
+    codes: Array,
+    moments: Array,
+    code_moments: Array,
+    patterns: Any,
+    order: Array,
+    n_batches: int,
+    epoch: int,
+    settings: Any,
+    team: object,
+) -> tuple[float, float]:
+    rate, code_rate, beta1, beta2, alpha, code_alpha, positive, n_clamped = settings
+    loss, free = 0.0, slice(codes.shape[1] - n_clamped)
+    penalty = code_alpha * (read(patterns)[1] * codes**2).sum(dtype=float)
+    edges = np.arange(n_batches + 1) * len(order) // n_batches
+    for step, (start, end) in enumerate(pairwise(edges.tolist()), epoch * n_batches + 1):
+        rows = order[start:end]
+        targets, w = read(patterns, rows)
+        losses, gradient, code_gradients = explain(layout, weights, codes[rows], targets, w)
+        loss += float(w[:, 0] @ losses)
+        gradient += alpha / n_batches * without_biases(layout, weights)
+        weights += adam_move(gradient, moments, rate, beta1, beta2, step)
+        slopes, state = (code_gradients + code_alpha * codes[rows]), code_moments[:, rows, free]
+        codes[rows, free] += adam_move(slopes[:, free], state, code_rate, beta1, beta2, epoch + 1)
+        code_moments[:, rows, free] = state
+        if positive:
+            codes[rows] = np.maximum(codes[rows], 0)
+    return loss, float(penalty + alpha * weights @ without_biases(layout, weights)) / 2
