@@ -13,6 +13,7 @@ from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped
 
 ACTIVATIONS = ("identity", "logistic", "tanh", "relu")
+OUTPUT_ACTIVATIONS = (*ACTIVATIONS, "softmax")
 ACTIVATION = one_of(*ACTIVATIONS)
 LAYER_RULES = {
     "hidden_layer_sizes": integer(1) | sequence_of(integer(1)),
@@ -30,12 +31,29 @@ def make_layout(
         raise ValueError(
             f"activation names {len(names)} layers, but hidden_layer_sizes has {len(hidden)}."
         )
-    codes = [ACTIVATIONS.index(name) for name in [*names, output_activation]]
+    codes = [OUTPUT_ACTIVATIONS.index(name) for name in [*names, output_activation]]
     return np.array(list(zip([n_in, *hidden], [*hidden, n_out], codes, strict=True)), np.intp)
 
 
 def count_weights(layout: Array) -> int:
     return sum((n_in + 1) * n_out for n_in, n_out, _ in layout.tolist())
+
+
+def penalized(layout: Array) -> Array:
+    """Which of the flat weights the L2 penalty counts: all but the biases."""
+    network = Network.zeros(layout, bool)
+    for coef in network.coefs:
+        coef[:] = True
+    return network.weights
+
+
+def aligned(array: Array) -> Array:
+    """A copy that begins on a cache line, where vectors load and store up to twice as fast."""
+    memory = np.empty(array.nbytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 class Network(NamedTuple):

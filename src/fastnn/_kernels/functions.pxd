@@ -1,4 +1,4 @@
-"""exp, the logistic and tanh on vectors, to within a few units in the last place."""
+"""exp, log1p, the logistic and tanh on vectors, to within a few units in the last place."""
 
 from fastnn._kernels.vectors cimport (
     MANTISSA_BITS, REAL_BITS, shift_to_exponent, splat, vec, vmax, vmin,
@@ -44,3 +44,12 @@ cdef inline vec vtanh(vec x) noexcept nogil:
     cdef vec rest = _split_exp(x + x, &power)
     cdef vec grown = power * rest + (power - splat(1))
     return grown / (grown + splat(2))
+
+
+cdef inline vec vlog1p(vec x) noexcept nogil:
+    """log(1 + x) for x in [0, 1], by the series of 2 atanh(x / (2 + x))."""
+    cdef vec z = x / (splat(2) + x), series = splat(0)
+    cdef int k
+    for k in range(6 if REAL_BITS == 32 else 15, -1, -1):
+        series = series * (z * z) + splat(2.0 / (2 * k + 1))
+    return series * z

@@ -4,9 +4,13 @@ Each entry is summed in one fixed order, so a row's result does not depend on th
 """
 
 from fastnn._kernels.vectors cimport (
-    LANES, VECTOR_BYTES, ceil_div, load, load_first, real, specialized_void, splat, store,
-    store_first, vec,
+    LANES, VECTOR_BYTES, ceil_div, load, load_first, load_upto, real, specialized_void, splat,
+    store, store_first, store_upto, vec, vsum,
 )
+
+cdef extern from "lanes.h" nogil:
+    vec sum_each(vec* vectors)  # of LANES vectors, which it overwrites
+    void transpose_square(real* out, long out_step, const real* source, long source_step)
 
 
 cdef struct Matrix:
@@ -25,12 +29,27 @@ cdef inline Matrix transposed(Matrix m) noexcept nogil:
 cdef inline void copy_matrix(Matrix out, Matrix source) noexcept nogil:
     """out = source, in any layouts; bands of rows keep a transposition within the cache."""
     cdef Py_ssize_t band, i, j
+    if out.column_step == source.row_step == 1 and min(out.rows, out.columns) >= LANES:
+        _transpose(out, source.data, source.column_step)
+        return
     for band in range(0, out.rows, 8):
         for j in range(out.columns):
             for i in range(band, min(band + 8, out.rows)):
                 out.data[i * out.row_step + j * out.column_step] = (
                     source.data[i * source.row_step + j * source.column_step]
                 )
+
+
+cdef inline void _transpose(Matrix out, const real* source, Py_ssize_t step) noexcept nogil:
+    """Square by square; the last on each axis overlaps the one before."""
+    cdef Py_ssize_t band, square, i, j
+    for band in range(ceil_div(out.rows, LANES)):
+        i = min(band * LANES, out.rows - LANES)
+        for square in range(ceil_div(out.columns, LANES)):
+            j = min(square * LANES, out.columns - LANES)
+            transpose_square(
+                out.data + i * out.row_step + j, out.row_step, source + j * step + i, step
+            )
 
 
 cdef struct Product:
@@ -123,10 +142,78 @@ cdef inline void _product(const Product* p) noexcept nogil:
 cdef inline void multiply(Matrix out, Matrix a, Matrix b, const real* bias) noexcept nogil:
     """out = a b, plus `bias` on every row unless it is NULL. Only `a` may be transposed."""
     cdef Product p = Product(out, a, b, bias, 0)
-    _product(&p)
+    if out.columns == out.row_step == b.row_step == a.column_step == 1:
+        dot_rows(out.data, a, b.data, bias[0] if bias else 0)
+    else:
+        _product(&p)
 
 
 cdef inline void multiply_add(Matrix out, Matrix a, Matrix b) noexcept nogil:
     """out += a b. Only `a` may be transposed."""
     cdef Product p = Product(out, a, b, out.data, out.row_step)
-    _product(&p)
+    if out.columns == out.row_step == b.row_step == a.row_step == 1 and a.column_step > 1:
+        add_weighted_rows(out.data, b.data, transposed(a))
+    else:
+        _product(&p)
+
+
+cdef inline void dot_rows(real* out, Matrix a, const real* x, real bias) noexcept nogil:
+    """out = a x + bias, where the rows of `a` are contiguous."""
+    cdef vec[16] sums
+    cdef vec part
+    cdef Py_ssize_t k, row = 0
+    cdef int i, lanes, height
+    while row < a.rows:
+        height = min(a.rows - row, <Py_ssize_t>LANES)
+        for i in range(LANES):
+            sums[i] = splat(0)
+        k = 0
+        while k < a.columns:
+            lanes = min(a.columns - k, <Py_ssize_t>LANES)
+            part = load_first(x + k, lanes)
+            for i in range(LANES):
+                if i < height:
+                    sums[i] += part * load_first(a.data + (row + i) * a.row_step + k, lanes)
+            k += LANES
+        store_upto(out + row, sum_each(sums) + splat(bias), height)
+        row += LANES
+
+
+cdef inline specialized_void _add_rows(
+    real* out, const real* factors, Matrix b, bint weighted
+) noexcept nogil:
+    # Four sums, because each addition has to wait for the one before.
+    cdef vec[4] sums
+    cdef Py_ssize_t k, left, j = 0
+    cdef int i
+    while j < b.columns:
+        left, k = b.columns - j, 0
+        sums[0] = load_upto(out + j, left)
+        sums[1] = sums[2] = sums[3] = splat(0)
+        while k < b.rows:
+            for i in range(4):
+                if k + i < b.rows:
+                    sums[i] += splat(factors[k + i] if weighted else 1) * load_upto(
+                        b.data + (k + i) * b.row_step + j, left
+                    )
+            k += 4
+        store_upto(out + j, (sums[0] + sums[1]) + (sums[2] + sums[3]), left)
+        j += LANES
+
+
+cdef inline void add_weighted_rows(real* out, const real* factors, Matrix b) noexcept nogil:
+    """out += factors' b"""
+    _add_rows(out, factors, b, True)
+
+
+cdef inline void add_rows(real* out, Matrix b) noexcept nogil:
+    """out += the sum of the rows of b"""
+    cdef vec total = splat(0)
+    cdef Py_ssize_t k = 0
+    if b.columns == b.row_step == 1:
+        while k < b.rows:
+            total += load_upto(b.data + k, b.rows - k)
+            k += LANES
+        out[0] += vsum(total)
+    else:
+        _add_rows(out, NULL, b, False)

@@ -1,9 +1,11 @@
-"""Line searches over a flat vector.
+"""Line searches and directions over a flat vector.
 
 An objective is called as `objective(x, gradient)`: it fills `gradient` and returns the value.
 """
 
-from fastnn._kernels.vectors cimport LANES, load_upto, real, splat, store_upto, vec, vmax, vsum
+from fastnn._kernels.vectors cimport (
+    LANES, add_scaled, dot, load_upto, real, splat, store_upto, vec, vmax, vsum,
+)
 
 cdef enum:
     MOST_HALVINGS = 60
@@ -63,3 +65,31 @@ cdef double move(
             i += LANES
         slope += vsum(total)
     return slope
+
+
+def quasi_newton_direction(
+    const real[::1] gradient, const real[:, :, ::1] pairs, Py_ssize_t n_seen, real[::1] direction
+):
+    """direction = -H gradient, with H the L-BFGS estimate of the inverse Hessian.
+
+    Pair k, a move and the gradient's change over it, is pairs[k mod m]; m is at most 32.
+    """
+    cdef Py_ssize_t i, k, m = pairs.shape[0], n = gradient.shape[0], oldest = max(n_seen - m, 0)
+    cdef real[32] bends, shares
+    cdef real* d = &direction[0]
+    cdef real scale = 1
+    with nogil:
+        for i in range(n):
+            d[i] = -gradient[i]
+        for k in range(n_seen - 1, oldest - 1, -1):
+            i = k % m
+            bends[i] = dot(&pairs[i, 0, 0], &pairs[i, 1, 0], n)
+            shares[i] = dot(&pairs[i, 0, 0], d, n) / bends[i]
+            add_scaled(d, d, -shares[i], &pairs[i, 1, 0], n)
+            if k == n_seen - 1:
+                scale = bends[i] / dot(&pairs[i, 1, 0], &pairs[i, 1, 0], n)
+        for i in range(n):
+            d[i] *= scale
+        for k in range(oldest, n_seen):
+            i = k % m
+            add_scaled(d, d, shares[i] - dot(&pairs[i, 1, 0], d, n) / bends[i], &pairs[i, 0, 0], n)

@@ -5,17 +5,19 @@ layer by layer, the inputs x outputs matrix and then the biases. A block's `unit
 layer's outputs in turn, as a rows x outputs matrix; its `deltas` are laid out alike.
 """
 
-from fastnn._kernels.functions cimport vlogistic, vtanh
+from libc.string cimport memcpy
+
+from fastnn._kernels.functions cimport vexp, vlogistic, vtanh
 from fastnn._kernels.products cimport (
-    Matrix, copy_matrix, matrix, multiply, multiply_add, transposed,
+    Matrix, add_rows, copy_matrix, dot_rows, matrix, multiply, multiply_add, transposed,
 )
 from fastnn._kernels.vectors cimport (
-    LANES, less, load, load_first, load_upto, real, specialized_void, splat, store, store_first,
-    store_upto, vec, vmax, where,
+    LANES, first_lanes, less, load, load_first, load_upto, real, specialized_void, splat, store,
+    store_first, store_upto, vec, vmax, vsum, where,
 )
 
-cdef enum:  # in the order of fastnn._core.network.ACTIVATIONS
-    IDENTITY, LOGISTIC, TANH, RELU
+cdef enum:  # in the order of fastnn._core.network.OUTPUT_ACTIVATIONS
+    IDENTITY, LOGISTIC, TANH, RELU, SOFTMAX
 
 
 cdef struct Layer:
@@ -26,13 +28,21 @@ cdef struct Stack:
     const Layer* layers
     Py_ssize_t depth, n_in, n_out, n_units, n_weights
     const real* weights
-    real* transposes  # each matrix transposed, at its offset in `weights`; for the backward pass
+    # Each matrix transposed, at its offset in `weights`, for the backward pass. With NULL that
+    # pass takes dot products, which is quicker where the weights change after every few rows.
+    real* transposes
 
 
 cdef inline Stack make_stack(const Py_ssize_t[:, ::1] layout, const real* weights) noexcept:
-    cdef Py_ssize_t t, depth = layout.shape[0]
+    return stack_of(<const Layer*>&layout[0, 0], layout.shape[0], weights)
+
+
+cdef inline Stack stack_of(
+    const Layer* layers, Py_ssize_t depth, const real* weights
+) noexcept nogil:
+    cdef Py_ssize_t t
     cdef Stack stack = Stack(
-        <const Layer*>&layout[0, 0], depth, layout[0, 0], layout[depth - 1, 1], 0, 0, weights, NULL
+        layers, depth, layers[0].n_in, layers[depth - 1].n_out, 0, 0, weights, NULL
     )
     for t in range(depth):
         stack.n_units += stack.layers[t].n_out
@@ -97,15 +107,65 @@ cdef inline void activate(real* x, Py_ssize_t n, Py_ssize_t activation) noexcept
         _activate(x, n, RELU)
 
 
-cdef inline void multiply_by_slope(
+cdef inline real softmax(real* out, const real* net, Py_ssize_t n, real* top) noexcept nogil:
+    """One row's probabilities; `out` may be `net`. Returns the sum of exp(net - top)."""
+    cdef Py_ssize_t j
+    cdef real largest = net[0]
+    cdef vec powers, totals = splat(0)
+    for j in range(1, n):
+        largest = max(largest, net[j])
+    j = 0
+    while j < n:
+        powers = vexp(load_upto(net + j, n - j) - splat(largest))
+        totals += where(first_lanes(min(n - j, <Py_ssize_t>LANES)), powers, splat(0))
+        j += LANES
+    cdef real total = vsum(totals)
+    j = 0
+    while j < n:
+        if n > LANES:
+            powers = vexp(load_upto(net + j, n - j) - splat(largest))
+        store_upto(out + j, powers / splat(total), n - j)
+        j += LANES
+    top[0] = largest
+    return total
+
+
+cdef inline void activate_rows(
+    real* out, real* net, Py_ssize_t rows, Py_ssize_t n, Py_ssize_t activation
+) noexcept nogil:
+    """out = the output layer's activation of `net`, which may be spoilt."""
+    cdef Py_ssize_t row
+    cdef real top
+    if activation == SOFTMAX:
+        for row in range(rows):
+            softmax(out + row * n, net + row * n, n, &top)
+    else:
+        activate(net, rows * n, activation)
+        memcpy(out, net, rows * n * sizeof(real))
+
+
+cdef inline specialized_void _multiply_by_slope(
     real* deltas, const real* outputs, Py_ssize_t n, Py_ssize_t activation
 ) noexcept nogil:
     cdef Py_ssize_t i = 0
     cdef vec slope
-    while activation != IDENTITY and i < n:
-        slope = slope_of(load_upto(outputs + i, n - i), activation)
-        store_upto(deltas + i, load_upto(deltas + i, n - i) * slope, n - i)
+    while i + LANES <= n:
+        store(deltas + i, load(deltas + i) * slope_of(load(outputs + i), activation))
         i += LANES
+    if i < n:
+        slope = slope_of(load_first(outputs + i, n - i), activation)
+        store_first(deltas + i, load_first(deltas + i, n - i) * slope, n - i)
+
+
+cdef inline void multiply_by_slope(
+    real* deltas, const real* outputs, Py_ssize_t n, Py_ssize_t activation
+) noexcept nogil:
+    if activation == LOGISTIC:
+        _multiply_by_slope(deltas, outputs, n, LOGISTIC)
+    elif activation == TANH:
+        _multiply_by_slope(deltas, outputs, n, TANH)
+    elif activation == RELU:
+        _multiply_by_slope(deltas, outputs, n, RELU)
 
 
 cdef inline real* last_layer(const Stack* stack, const real* units, Py_ssize_t rows) noexcept nogil:
@@ -139,7 +199,7 @@ cdef inline void backward(
     const Stack* stack, const real* units, Py_ssize_t rows, real* deltas, real* input_gradient
 ) noexcept nogil:
     """Carry the last layer's deltas back through the others, and to the input unless NULL."""
-    cdef Py_ssize_t t, offset = stack.n_weights, start = rows * stack.n_units
+    cdef Py_ssize_t t, row, offset = stack.n_weights, start = rows * stack.n_units
     cdef Layer layer
     cdef real* below
     for t in range(stack.depth - 1, -1, -1):
@@ -147,7 +207,15 @@ cdef inline void backward(
         offset -= layer_size(layer)
         start -= rows * layer.n_out
         below = deltas + start - rows * layer.n_in if t else input_gradient
-        if below:
+        if below and not stack.transposes:
+            for row in range(rows):
+                dot_rows(
+                    below + row * layer.n_in,
+                    matrix(stack.weights + offset, layer.n_in, layer.n_out),
+                    deltas + start + row * layer.n_out,
+                    0,
+                )
+        elif below:
             multiply(
                 matrix(below, rows, layer.n_in),
                 matrix(deltas + start, rows, layer.n_out),
@@ -166,7 +234,6 @@ cdef inline void add_weight_gradient(
     Py_ssize_t rows, real* gradient,
 ) noexcept nogil:
     """gradient += the sum over the rows of each layer's input times its deltas."""
-    cdef real one = 1
     cdef Py_ssize_t t
     cdef Layer layer
     cdef Matrix errors
@@ -178,11 +245,7 @@ cdef inline void add_weight_gradient(
             transposed(matrix(inputs, rows, layer.n_in)),
             errors,
         )
-        multiply_add(
-            matrix(gradient + layer.n_in * layer.n_out, 1, layer.n_out),
-            Matrix(&one, 1, rows, 0, 0),
-            errors,
-        )
+        add_rows(gradient + layer.n_in * layer.n_out, errors)
         inputs = units
         units += rows * layer.n_out
         deltas += rows * layer.n_out

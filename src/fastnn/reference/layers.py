@@ -1,13 +1,13 @@
 """The layer stack: the forward and backward passes."""
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from fastnn._core.network import Network
 from fastnn._core.types import Array
 
-# In the order of ACTIVATIONS; the slopes are functions of the output.
-FUNCTIONS = (lambda n: n, expit, np.tanh, lambda n: np.maximum(n, 0))
+# In the order of OUTPUT_ACTIVATIONS; the slopes are functions of the output.
+FUNCTIONS = (lambda n: n, expit, np.tanh, lambda n: np.maximum(n, 0), lambda n: softmax(n, axis=1))
 SLOPES = (lambda a: 1, lambda a: a * (1 - a), lambda a: 1 - a**2, lambda a: a > 0)
 
 
@@ -34,3 +34,7 @@ def backward(
 
 def propagate(layout: Array, weights: Array, inputs: Array, outputs: Array, team: object) -> None:
     outputs[:] = forward(layout, weights, inputs)[-1]
+
+
+def propagate_few(coefs: object, intercepts: object, activations: object, inputs: object) -> None:
+    """There is no short cut here: None leaves the work to `propagate`."""

@@ -1,4 +1,4 @@
-"""Line searches over a flat vector."""
+"""Line searches and directions over a flat vector."""
 
 import numpy as np
 
@@ -28,3 +28,15 @@ def armijo(
             return step, reached
         step /= 2
     return 0.0, value
+
+
+def quasi_newton_direction(gradient: Array, pairs: Array, n_seen: int, direction: Array) -> None:
+    kept = [pairs[k % len(pairs)] for k in range(max(n_seen - len(pairs), 0), n_seen)]
+    direction[:], shares = -gradient, []
+    for s, y in reversed(kept):
+        shares.append(s @ direction / (s @ y))
+        direction -= shares[-1] * y
+    for s, y in kept[-1:]:
+        direction *= s @ y / (y @ y)
+    for s, y in kept:
+        direction += (shares.pop() - y @ direction / (s @ y)) * s

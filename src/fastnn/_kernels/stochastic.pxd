@@ -1,0 +1,110 @@
+"""Steepest descent with an update after every row.
+
+The first layer's updates wait until the end of a run of rows, which turns its work into matrix
+products. Nothing is approximated: had row j moved the weights by x_j e_j', row i's net inputs would
+have gained (x_i . x_j) e_j, and that is added instead.
+"""
+
+from libc.string cimport memcpy
+
+from fastnn._kernels.buffers cimport whole_lines
+from fastnn._kernels.examples cimport Block, Examples, block_size, fetch_block, output_loss
+from fastnn._kernels.products cimport (
+    add_weighted_rows, dot_rows, matrix, multiply, multiply_add, transposed,
+)
+from fastnn._kernels.stack cimport (
+    Layer, Stack, activate, add_weight_gradient, backward, forward, layer_size,
+)
+from fastnn._kernels.team cimport Worker, interrupted
+from fastnn._kernels.vectors cimport add_scaled, real
+
+cdef enum:
+    RUN = 18  # rows: three tiles of the product
+
+
+cdef struct Stochastic:
+    Stack stack
+    Examples examples
+    real rate, decay
+    double loss
+
+
+cdef inline Py_ssize_t stochastic_scratch(const Stack* stack) noexcept nogil:
+    return block_size(stack, RUN) + 2 * whole_lines(RUN * stack.layers[0].n_out)
+
+
+cdef inline void _scale(real* x, real factor, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    if factor != 1:
+        for i in range(n):
+            x[i] *= factor
+
+
+cdef inline void run_stochastic(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Stochastic* job = <Stochastic*>argument
+    cdef Stack* stack = &job.stack
+    cdef Py_ssize_t i, j, first, n_in = stack.n_in, width = stack.layers[0].n_out
+    cdef real* weights = <real*>stack.weights
+    cdef real* biases = weights + n_in * width
+    cdef real* nets = <real*>worker.scratch + block_size(stack, RUN)
+    cdef real* moves = nets + whole_lines(RUN * width)
+    cdef real[RUN + 1] kept  # the share of the weights that decay leaves after so many steps
+    cdef real[RUN] overlaps
+    cdef Block run, row
+    kept[0] = 1
+    for i in range(RUN):
+        kept[i + 1] = kept[i] * (1 - 2 * job.rate * job.decay)
+
+    first = 0
+    while first < job.examples.n_rows and not interrupted(worker):
+        row = run = fetch_block(
+            stack, &job.examples, first, min(job.examples.n_rows - first, <Py_ssize_t>RUN),
+            <real*>worker.scratch,
+        )
+        multiply(
+            matrix(nets, run.rows, width), matrix(run.inputs, run.rows, n_in),
+            matrix(weights, n_in, width), NULL,
+        )
+        row.rows = 1
+        for i in range(run.rows):
+            dot_rows(overlaps, matrix(run.inputs, i, n_in), run.inputs + i * n_in, 0)
+            for j in range(i if job.decay else 0):
+                overlaps[j] *= kept[i - 1 - j]
+            add_scaled(row.units, biases, kept[i], nets + i * width, width)
+            add_weighted_rows(row.units, overlaps, matrix(moves, i, width))
+            row.targets = run.targets + i * stack.n_out
+            row.weights = run.weights + i * stack.n_out if run.weights else NULL
+            job.loss += _train_upper_layers(job, row, kept[1])
+            add_scaled(biases, biases, 1, row.deltas, width)
+            memcpy(moves + i * width, row.deltas, width * sizeof(real))
+        for j in range(run.rows):
+            _scale(moves + j * width, kept[run.rows - 1 - j], width)
+        _scale(weights, kept[run.rows], n_in * width)
+        multiply_add(
+            matrix(weights, n_in, width), transposed(matrix(run.inputs, run.rows, n_in)),
+            matrix(moves, run.rows, width),
+        )
+        first += RUN
+
+
+cdef inline double _train_upper_layers(Stochastic* job, Block row, real kept) noexcept nogil:
+    """One step from the first layer's net inputs on; leaves that layer's deltas, times -rate."""
+    cdef Layer bottom = job.stack.layers[0]
+    cdef Stack upper = job.stack
+    upper.layers, upper.depth = upper.layers + 1, upper.depth - 1
+    upper.weights += layer_size(bottom)
+    cdef real* weights = <real*>upper.weights
+    cdef real* units = row.units + bottom.n_out
+    cdef Py_ssize_t t
+    if upper.depth:
+        activate(row.units, bottom.n_out, bottom.activation)
+    forward(&upper, row.units, 1, units)
+    cdef double loss = output_loss(&job.stack, &job.examples, row, -job.rate)
+    backward(&job.stack, row.units, 1, row.deltas, NULL)
+    for t in range(upper.depth):
+        _scale(weights, kept, upper.layers[t].n_in * upper.layers[t].n_out)
+        weights += layer_size(upper.layers[t])
+    add_weight_gradient(
+        &upper, row.units, units, row.deltas + bottom.n_out, 1, <real*>upper.weights
+    )
+    return loss

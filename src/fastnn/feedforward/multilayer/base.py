@@ -1,0 +1,253 @@
+"""What the regressor and the classifier share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from fastnn._core.examples import Examples
+from fastnn._core.kernels import kernels
+from fastnn._core.manufactured import Augment
+from fastnn._core.network import OUTPUT_ACTIVATIONS, Network, make_layout
+from fastnn._core.parameters import check_parameters
+from fastnn._core.scaling import describe_columns
+from fastnn._core.threads import Team, thread_team
+from fastnn._core.types import Array, Callback, Seed
+from fastnn._core.validation import check_sample_weight, check_samples, make_rng
+from fastnn.feedforward.multilayer import choices
+from fastnn.feedforward.multilayer.rules import RULES
+from fastnn.feedforward.multilayer.run import Run
+from fastnn.feedforward.multilayer.splits import select, split
+from fastnn.feedforward.multilayer.units import Scaling, Units
+
+
+@dataclass(repr=False, eq=False)
+class BaseMLP(BaseEstimator, ABC):
+    hidden_layer_sizes: int | Sequence[int] | str = "auto"
+    _: KW_ONLY
+    activation: str | Sequence[str] = "auto"
+    output_activation: str = "auto"
+    loss: str = "squared_error"
+    solver: str = "auto"
+    alpha: float | str = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-4
+    n_iter_no_change: int = 10
+    target_loss: float | None = None
+    batch_size: int | str | None = "auto"
+    shuffle: bool = True
+    learning_rate: float | str = "auto"
+    momentum: float | str = "auto"
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    rate_increase: float = 1.05
+    rate_decrease: float = 0.7
+    max_error_increase: float = 0.04
+    cg_beta: str = "polak_ribiere"
+    line_search: str = "armijo"
+    damping: float = 0.01
+    damping_factor: float = 10.0
+    standardize: bool | str = True
+    init: str | tuple[Sequence[ArrayLike], Sequence[ArrayLike]] = "uniform"
+    n_init: int = 1
+    input_noise: float = 0.0
+    augment: Augment | None = None
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    warm_start: bool = False
+    random_state: Seed = None
+    n_threads: int | None = None
+    verbose: bool = False
+    callback: Callback | None = None
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train the network, from a fresh start unless `warm_start` is set.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+        X_val, y_val, sample_weight_val : array-like, optional
+            A validation set. Giving one turns early stopping on, with all of X for training.
+
+        Returns
+        -------
+        self
+        """
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("A validation set needs both X_val and y_val.")
+        validation = None if X_val is None else (X_val, y_val, sample_weight_val)
+        return self._fit((X, y, sample_weight), validation, streaming=False)
+
+    @abstractmethod
+    def _read_targets(self, y: Any, dtype: Any, reset: bool) -> Array:
+        """y as a table, in the form that `Examples` describes; `reset` records `n_outputs_`."""
+
+    @abstractmethod
+    def _automatic_output(self) -> str:
+        """The output activation for "auto"."""
+
+    def _weigh(self, targets: Array, weights: Array | None) -> Array | None:
+        return weights
+
+    def _strata(self, targets: Array) -> Array | None:
+        return None
+
+    def _scale_targets(self, targets: Array, weights: Array | None, team: Team) -> Scaling | None:
+        return None
+
+    def _fit(self, data: Any, held_out: Any, streaming: bool, **labels: Any) -> Self:
+        check_parameters(self, RULES)
+        resumed = (streaming or self.warm_start) and hasattr(self, "state_")
+        with _all_or_nothing(self, keep=resumed), thread_team(self.n_threads) as team:
+            everything = self._read(data, team, reset=not resumed, **labels)
+            if not resumed:
+                self.rng_ = make_rng(self.random_state)
+            seed = self.state_["seed"] if resumed else int(self.rng_.integers(2**63))
+            rows = validation = None
+            if held_out:
+                validation = select(self._read(held_out, team, reset=False))[0]
+            elif self.early_stopping and not streaming:
+                strata = self._strata(everything.targets)
+                rows, held = split(everything, strata, self.validation_fraction, make_rng(seed))
+                validation = select(everything, held)[0]
+            examples, total_weight = select(everything, rows)
+            if resumed and streaming:  # a chunk must not bear the whole penalty by itself
+                total_weight = max(total_weight, self.state_["total_weight"])
+
+            layout = choices.choose(self, examples, self._output_activation(), resumed, streaming)
+            constant = None if resumed else self._measure_units(examples, team)
+            dtype = examples.inputs.dtype
+            units = Units(
+                Scaling.read("input_scaling_", self.input_scaling_, self.n_features_in_, dtype),
+                Scaling.read("target_scaling_", self.target_scaling_, self.n_outputs_, dtype),
+            )
+            examples = _in_units(examples, units)
+            validation = validation and _in_units(validation, units, dtype)
+            run = Run(self, layout, units, examples, total_weight, validation, constant)
+
+            max_iter = 1 if streaming else self.max_iter
+            if self.n_init > 1 and isinstance(self.init, str) and not (resumed or streaming):
+                run.train_best_of(self.n_init, max_iter, seed, team)
+                return self
+            if resumed:
+                run.resume()
+            else:
+                run.start(seed)
+            run.train(max_iter, team)
+        return self
+
+    def _read(self, data: Any, team: Team, reset: bool, **labels: Any) -> Examples:
+        X, y, weights = data
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        X = check_samples(self, X, team, reset=reset)
+        targets = self._read_targets(y, X.dtype, reset, **labels)
+        if len(targets) != len(X):
+            raise ValueError(f"X has {len(X)} rows, but y has {len(targets)}.")
+        weights = self._weigh(targets, check_sample_weight(weights, len(X), float))
+        return Examples(X, targets, weights, cross_entropy=self.loss == "cross_entropy")
+
+    def _output_activation(self) -> str:
+        automatic = self._automatic_output()
+        if self.output_activation in ("auto", automatic):
+            return automatic
+        if self.loss == "cross_entropy" or self.output_activation == "softmax":
+            raise ValueError(
+                f"output_activation={self.output_activation!r} does not suit loss={self.loss!r} "
+                f"with these targets: use 'auto', which is {automatic!r} here."
+            )
+        return self.output_activation
+
+    def _measure_units(self, examples: Examples, team: Team) -> Array | None:
+        """Record the scaling, from the training rows alone. Returns the constant columns."""
+        self.input_scaling_ = self.target_scaling_ = None
+        if not self.standardize:
+            return None
+        X, weights = examples.inputs, examples.weights
+        if examples.rows is not None:
+            used = np.bincount(examples.rows, minlength=len(X)).astype(X.dtype)
+            weights = used if weights is None else used * weights
+        columns = describe_columns(X, team, weights)
+        self.input_scaling_ = np.array(Scaling.of(columns, self.standardize, X.dtype))
+        if scaling := self._scale_targets(examples.targets, weights, team):
+            self.target_scaling_ = np.array(scaling)
+        return columns.low == columns.high
+
+    def _outputs(self, X: Any) -> Array:
+        """The network's outputs, with a short cut for a few rows in a plain array."""
+        attributes = self.__dict__
+        if (
+            type(X) is np.ndarray
+            and "coefs_" in attributes
+            and "feature_names_in_" not in attributes
+        ):
+            outputs = kernels("layers", np.float32 if X.itemsize == 4 else float).propagate_few(
+                self.coefs_, self.intercepts_, self.activations_, X
+            )
+            if outputs is not None and outputs.shape[1] == self.n_outputs_:
+                return outputs
+        check_is_fitted(self, "coefs_")
+        with thread_team(self.n_threads) as team:
+            X = check_samples(self, X, team, reset=False)
+            return self._network(X.dtype).propagate(X, team)
+
+    def _network(self, dtype: Any) -> Network:
+        """The fitted network, checked."""
+        *hidden, output = self.activations_
+        if not {*hidden} <= {*OUTPUT_ACTIVATIONS[:-1]} or output not in OUTPUT_ACTIVATIONS:
+            raise ValueError(f"activations_ names an unknown function: {self.activations_}.")
+        sizes = choices.fitted_sizes(self)
+        layout = make_layout(self.n_features_in_, sizes, self.n_outputs_, hidden, output)
+        return Network.from_layers(layout, self.coefs_, self.intercepts_, dtype)
+
+
+def _in_units(examples: Examples, units: Units, dtype: Any = None) -> Examples:
+    if dtype is not None:
+        arrays = {name: getattr(examples, name) for name in ("inputs", "targets", "weights")}
+        examples = examples._replace(
+            **{name: a.astype(dtype, copy=False) for name, a in arrays.items() if a is not None}
+        )
+    if units.inputs:
+        examples = examples._replace(shift=units.inputs.shift, factor=units.inputs.factor)
+    if units.targets:
+        scaled = (examples.targets - units.targets.shift) * units.targets.factor
+        examples = examples._replace(targets=scaled)
+    return examples
+
+
+@contextmanager
+def _all_or_nothing(model: Any, keep: bool) -> Iterator[None]:
+    """Put the model back as it was if training fails, or is interrupted before it has weights."""
+    attributes = vars(model)
+    before = dict(attributes)
+    lengths = {name: len(value) for name, value in before.items() if name.endswith("_curve_")}
+    for name in () if keep else [name for name in before if name.endswith("_")]:
+        del attributes[name]
+    try:
+        yield
+    except BaseException as error:
+        if isinstance(error, Exception) or "coefs_" not in attributes:
+            attributes.clear()
+            attributes.update(before)
+            for name, length in lengths.items():
+                del attributes[name][length:]
+        raise

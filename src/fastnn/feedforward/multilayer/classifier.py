@@ -1,0 +1,170 @@
+"""A multilayer network for classes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
+from sklearn.utils.validation import assert_all_finite, column_or_1d
+
+from fastnn._core.types import Array
+from fastnn._core.validation import check_sample_weight
+from fastnn.feedforward.multilayer.base import BaseMLP
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class MLPClassifier(ClassifierMixin, BaseMLP):
+    """A multilayer network that predicts a class, or several labels at once.
+
+    PARAMETERS
+    """
+
+    loss: str = "cross_entropy"
+    class_weight: Mapping[Any, float] | str | None = None
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Train for one epoch on these rows, carrying the optimiser and the random state on.
+
+        The first call fixes the scaling and the classes. No rows are held out for validation.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+        classes : array-like, optional
+            Every class that will ever come; needed at the first call if its y lacks some.
+        sample_weight : array-like of shape (n_samples,), optional
+
+        Returns
+        -------
+        self
+        """
+        if self.class_weight == "balanced":
+            raise ValueError(
+                "class_weight='balanced' needs all the data at once: give partial_fit a dict."
+            )
+        return self._fit((X, y, sample_weight), None, streaming=True, classes=classes)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """The class of the largest output; or, for several labels, 0 or 1 for each.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+        """
+        outputs = self._outputs(X)
+        if self.multilabel_:
+            return (self._chances(outputs) > 0.5).astype(int)
+        return self.classes_.take(outputs.argmax(1) if self.n_outputs_ > 1 else outputs[:, 0] > 0.5)
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Each class's or label's probability.
+
+        Under squared error the outputs estimate them too, and are mapped to [0, 1] and normalised.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        chances = self._chances(self._outputs(X))
+        if self.multilabel_:
+            return np.minimum(chances, 1)
+        if self.n_outputs_ == 1:
+            return np.hstack([1 - chances, chances])
+        if self.activations_[-1] == "softmax":
+            return chances
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def _chances(self, outputs: Array) -> Array:
+        if self.activations_[-1] in ("logistic", "softmax"):
+            return outputs
+        chances = outputs if self.activations_[-1] == "relu" else (outputs + 1) / 2
+        return np.maximum(chances, 1e-12)
+
+    def _read_targets(self, y: Any, dtype: Any, reset: bool, classes: Any = None) -> Array:
+        y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+        if reset:
+            self.multilabel_ = y.ndim == 2 and bool(is_multilabel(y))
+        if self.multilabel_:
+            return self._read_indicators(y, dtype, reset)
+        if y.ndim != 1 or y.dtype.kind not in "biuU":  # these need no checks, which are slow
+            y = column_or_1d(y, warn=True)
+            assert_all_finite(y, input_name="y")
+            check_classification_targets(y)
+        if reset:
+            self.classes_ = np.unique(y if classes is None else classes)
+            if len(self.classes_) < 2:
+                raise ValueError(
+                    "A classifier needs 2 classes or more, but y has only 1 class. "
+                    "partial_fit takes the full list as `classes`."
+                )
+            binary = len(self.classes_) == 2 and self.loss == "cross_entropy"
+            self.n_outputs_ = 1 if binary else len(self.classes_)
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(f"classes={classes} differs from the first call's, {self.classes_}.")
+        if len(self.classes_) != max(self.n_outputs_, 2):
+            raise ValueError(f"classes_ does not match the network's {self.n_outputs_} outputs.")
+        numbers = np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1)
+        if (unknown := self.classes_[numbers] != y).any():
+            raise ValueError(f"y has classes that are not in classes_: {np.unique(y[unknown])}.")
+        return numbers.astype(dtype)[:, None]
+
+    def _read_indicators(self, y: Array, dtype: Any, reset: bool) -> Array:
+        if reset:
+            self.n_outputs_, self.classes_ = y.shape[1], np.arange(y.shape[1])
+        if y.shape[1:] != (self.n_outputs_,) or not np.isin(y, (0, 1)).all():
+            raise ValueError(f"y must be a table of 0 and 1, with {self.n_outputs_} columns.")
+        if self.class_weight is not None:
+            raise ValueError("class_weight needs one class for each row: use sample_weight.")
+        absent = -1 if self._output_activation() in ("identity", "tanh") else 0
+        return np.where(y == 1, 1, absent).astype(dtype, order="C")
+
+    def _automatic_output(self) -> str:
+        if self.loss == "squared_error":
+            return "tanh"
+        return "logistic" if self.multilabel_ or self.n_outputs_ == 1 else "softmax"
+
+    def _strata(self, targets: Array) -> Array | None:
+        return None if self.multilabel_ else targets[:, 0]
+
+    def _weigh(self, targets: Array, weights: Array | None) -> Array | None:
+        if self.class_weight is None:
+            return weights
+        numbers, classes = targets[:, 0].astype(np.intp), self.classes_.tolist()
+        if isinstance(self.class_weight, str):
+            totals = np.bincount(numbers, weights, len(classes))
+            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, 1)
+        else:
+            factors = np.array([self.class_weight.get(name, 1) for name in classes], float)
+            strangers = set(self.class_weight) - set(classes)
+            if (strangers and set(classes) - set(self.class_weight)) or not (factors >= 0).all():
+                raise ValueError(
+                    f"class_weight must map classes among {classes} to weights of 0 or more; "
+                    f"got {self.class_weight}."
+                )
+        combined = factors[numbers] * (1 if weights is None else weights)
+        return check_sample_weight(combined, len(numbers), float)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

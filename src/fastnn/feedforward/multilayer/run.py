@@ -1,0 +1,210 @@
+"""One training run: its start, when it stops, and what it leaves on the model."""
+
+import copy
+import math
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from fastnn._core.epochs import DivergenceError, Epochs, run_epochs, start_history
+from fastnn._core.examples import Examples
+from fastnn._core.kernels import active_kernels, kernels, use_kernels
+from fastnn._core.network import Network, aligned, count_weights
+from fastnn._core.threads import Team, available_cores, thread_team
+from fastnn._core.types import Array
+from fastnn._core.validation import check_shaped
+from fastnn.feedforward.multilayer.solvers import SECOND_ORDER, Problem
+from fastnn.feedforward.multilayer.starts import random_network
+from fastnn.feedforward.multilayer.units import Units
+
+REMEDY = "Lower learning_rate, leave standardize on, or choose solver='lbfgs', which has no rate."
+# Restarts take a thread each if an epoch has this many multiply-adds. With fewer they would queue
+# for the GIL; with more, each keeps all the threads busy by itself.
+COSTS_FOR_PARALLEL_RESTARTS = (3e6, 3e8)
+
+
+@dataclass
+class Run:
+    """The data and the layout are fixed; everything that changes is in `model.state_`."""
+
+    model: Any
+    layout: Array
+    units: Units
+    examples: Examples
+    total_weight: float
+    validation: Examples | None
+    constant_inputs: Array | None = None
+    cancelled: Event = field(default_factory=Event)
+
+    def start(self, seed: int) -> None:
+        """Give the model its first weights, and an empty history."""
+        model, dtype = self.model, self.examples.inputs.dtype
+        if isinstance(model.init, str):
+            network = random_network(self.layout, model.init, model.rng_, dtype)
+            if self.constant_inputs is not None:
+                # They would never learn, and would add noise where such an input varies later.
+                network.coefs[0][self.constant_inputs] = 0
+        else:
+            coefs, intercepts = model.init
+            network = self.units.unfold(Network.from_layers(self.layout, coefs, intercepts, dtype))
+        start_history(model)
+        model.validation_loss_curve_ = []
+        model.state_ = {"weights": aligned(network.weights), "seed": seed, "solver": None}
+        self._watch_afresh()
+
+    def resume(self) -> None:
+        """Copy and check the state, so that a run that fails leaves the old one whole."""
+        model, dtype = self.model, self.examples.inputs.dtype
+        state = model.state_ = dict(model.state_)
+        shape = (count_weights(self.layout),)
+        state["weights"] = aligned(
+            check_shaped("state_['weights']", state["weights"], shape, dtype)
+        )
+        fitted = Network.from_layers(self.layout, model.coefs_, model.intercepts_, dtype)
+        if not np.array_equal(self.units.fold(self._best_network()).weights, fitted.weights):
+            state["weights"][:] = self.units.unfold(fitted).weights  # the user has changed them
+        elif state["task"] == self._fingerprint() and not self._verdict():
+            return
+        else:
+            state["weights"][:] = self._best_network().weights
+        self._watch_afresh()
+
+    def train(self, max_iter: int, team: Team) -> None:
+        model, state = self.model, self.model.state_
+        network = Network(self.layout, state["weights"])
+        problem = Problem(model, network, self.examples, self.total_weight, team)
+        memory = problem.start()
+        for name, fresh in memory.items():
+            stored = state["memory"][name] if state["solver"] == model.solver_ else fresh
+            if isinstance(fresh, np.ndarray):
+                stored = aligned(check_shaped(name, stored, fresh.shape, fresh.dtype))
+            memory[name] = stored
+        state.update(solver=model.solver_, memory=memory, total_weight=self.total_weight)
+        run_epochs(
+            model,
+            self._epochs(problem),
+            max_iter,
+            publish=self._publish,
+            patience=model.n_iter_ + 1,  # unused, and this long it spares a scan of the history
+            remedy=REMEDY,
+        )
+
+    def train_best_of(self, n_init: int, max_iter: int, seed: int, team: Team) -> None:
+        """Train from several starts, and keep the one with the best score."""
+        model, kernel_set = self.model, active_kernels()
+        runs = [replace(self, model=copy.copy(model)) for _ in range(n_init)]
+        for run, rng in zip(runs, [model.rng_, *model.rng_.spawn(n_init - 1)], strict=True):
+            run.model.rng_ = rng
+            run.start(seed)
+
+        def train_alone(run: Run) -> None:
+            with use_kernels(kernel_set), thread_team(1) as own:
+                run.train(max_iter, own)
+
+        n_threads = min(model.n_threads or available_cores(), n_init)
+        try:
+            if n_threads > 1 and self._suits_parallel_restarts():
+                with ThreadPoolExecutor(n_threads) as pool:
+                    try:
+                        list(pool.map(train_alone, runs))
+                    finally:
+                        self.cancelled.set()
+            else:
+                for run in runs:
+                    run.train(max_iter, team)
+        finally:
+            trained = [run.model for run in runs if hasattr(run.model, "coefs_")]
+            if trained:
+                vars(model).update(vars(min(trained, key=lambda one: one.state_["best_score"])))
+
+    def _suits_parallel_restarts(self) -> bool:
+        model, n_weights = self.model, count_weights(self.layout)
+        per_row = 3 * n_weights + 100 * int(self.layout[:, 1].sum())
+        if model.solver_ in SECOND_ORDER:
+            per_row += n_weights**2 * int(self.layout[-1, 1])
+        low, high = COSTS_FOR_PARALLEL_RESTARTS
+        # The user's own functions may not expect threads.
+        watched = model.verbose or model.callback or model.augment
+        return not watched and low <= per_row * self.examples.n_rows <= high
+
+    def _fingerprint(self) -> int:
+        """Changes with the data or the objective, after which old scores mean nothing."""
+        code = zlib.crc32(f"{self.model.solver_} {self.model.alpha} {self.model.loss}".encode())
+        for examples in filter(None, (self.examples, self.validation)):
+            sample = examples.inputs[:: len(examples.inputs) // 64 + 1].copy()
+            for part in sample, examples.targets, examples.weights, examples.rows:
+                code = zlib.crc32(b"" if part is None else part.data, code)
+        return code
+
+    def _watch_afresh(self) -> None:
+        self.model.best_iter_ = None
+        self.model.state_.update(
+            task=self._fingerprint(),
+            best_score=math.inf,
+            best_weights=None,
+            mark=math.inf,
+            n_stale=0,
+            end=None,
+        )
+
+    def _verdict(self) -> str | None:
+        model, state = self.model, self.model.state_
+        if state["end"] or state["n_stale"] < model.n_iter_no_change:
+            return state["end"]
+        return "early_stopping" if self.validation else "converged" if model.tol else None
+
+    def _epochs(self, problem: Problem) -> Epochs:
+        model, state, unit = self.model, self.model.state_, self.units.of_loss
+        gain, target = 1 - model.tol, model.target_loss
+        runaway = math.inf
+        for loss, score in problem.epochs(state["memory"], state["seed"]):
+            runaway = min(runaway, 1e10 * max(loss, 1))
+            if not (loss < runaway and score < math.inf):
+                yield math.nan
+            if self.validation:
+                score = self._validate(problem)
+            elif score < state["best_score"] or model.solver_ == "bayes":
+                state["best_score"] = score
+            if score < gain * state["mark"]:
+                state["mark"], state["n_stale"] = score, 0
+            else:
+                state["n_stale"] += 1
+            if target is not None and loss * unit <= target:
+                state["end"] = "target_loss"
+            yield loss * unit
+            if reason := self._verdict() or (self.cancelled.is_set() and "interrupted"):
+                return reason
+        return "converged"
+
+    def _validate(self, problem: Problem) -> float:
+        model, state = self.model, self.model.state_
+        evaluate = kernels("training", state["weights"].dtype).loss_and_gradient
+        loss = evaluate(*problem.network, self.validation, 0, None, problem.team)[0]
+        model.validation_loss_curve_.append(loss * self.units.of_loss)
+        if loss < state["best_score"]:
+            state.update(best_score=loss, best_weights=state["weights"].copy())
+            model.best_iter_ = model.n_iter_ + 1
+        return loss
+
+    def _best_network(self) -> Network:
+        """The weights of the lowest validation loss, if there is one, and else the latest."""
+        weights, best = self.model.state_["weights"], self.model.state_["best_weights"]
+        if best is not None:
+            weights = check_shaped("state_['best_weights']", best, weights.shape, weights.dtype)
+        return Network(self.layout, weights)
+
+    def _publish(self) -> None:
+        model, memory = self.model, self.model.state_["memory"]
+        with np.errstate(all="ignore"):
+            network = self.units.fold(self._best_network())
+        if not np.isfinite(network.weights).all():
+            raise DivergenceError(f"Training diverged in epoch {model.n_iter_}. {REMEDY}")
+        model.coefs_ = [aligned(coef) for coef in network.coefs]
+        model.intercepts_ = [intercept.copy() for intercept in network.intercepts]
+        model.n_effective_weights_ = memory.get("n_effective")
+        if "decay" in memory:
+            model.alpha_ = memory["decay"] * self.total_weight

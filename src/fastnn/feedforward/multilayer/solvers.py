@@ -1,0 +1,174 @@
+"""One epoch of each solver, on a network's weights."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from fastnn._core import optimizers
+from fastnn._core.examples import Examples
+from fastnn._core.kernels import kernels
+from fastnn._core.manufactured import repeat_for_copies, with_copies
+from fastnn._core.network import Network, penalized
+from fastnn._core.optimizers import Memory, Search, Solver
+from fastnn._core.threads import Team, serial_blas
+from fastnn._core.types import Array
+from fastnn._core.validation import make_rng
+
+MINI_BATCH = ("sgd", "adam")
+SECOND_ORDER = ("newton", "lm", "bayes")
+SOLVERS = (*MINI_BATCH, "vlbp", "rprop", "cg", "scg", "lbfgs", *SECOND_ORDER)
+LEARNING_RATES = {"sgd": 0.01, "adam": 0.003, "vlbp": 0.01, "rprop": 0.07}
+
+
+@dataclass
+class Problem:
+    """A network to train, in scaled units, and the model whose settings say how."""
+
+    model: Any
+    network: Network
+    examples: Examples
+    total_weight: float
+    team: Team
+
+    def start(self) -> Memory:
+        """The solver's memory before its first epoch."""
+        x = self.network.weights
+        if self.model.solver_ == "sgd":
+            return {"move": np.zeros_like(x)}
+        if self.model.solver_ == "adam":
+            return {"moments": np.zeros((2, len(x)), x.dtype), "n_steps": 0}
+        return self._full_batch_solver().start(x)
+
+    def epochs(self, memory: Memory, seed: int) -> Iterator[tuple[float, float]]:
+        """Each epoch's mean loss, and the score that the solver lowers. Ends if it cannot."""
+        if self.model.solver_ in MINI_BATCH:
+            return self._mini_batch_epochs(memory)
+        return self._full_batch_epochs(memory, seed)
+
+    @property
+    def _decay(self) -> float:
+        return 0.0 if self.model.solver_ == "bayes" else self.model.alpha_ / self.total_weight
+
+    def _setting(self, name: str, default: Any) -> Any:
+        value = getattr(self.model, name)
+        return default if isinstance(value, str) else value
+
+    @property
+    def _rate(self) -> float:
+        return float(self._setting("learning_rate", LEARNING_RATES.get(self.model.solver_, 0)))
+
+    def _augmented(self, rng: np.random.Generator) -> Examples:
+        examples = self.examples
+        if self.model.augment is None:
+            return examples
+        rows = slice(None) if examples.rows is None else examples.rows
+        inputs = with_copies(self.model.augment, examples.inputs[rows], rng)
+        targets, weights = (
+            None if column is None else repeat_for_copies(column[rows], len(inputs))
+            for column in (examples.targets, examples.weights)
+        )
+        return examples._replace(inputs=inputs, targets=targets, weights=weights, rows=None)  # type: ignore[arg-type]
+
+    def _with_noise(self, examples: Examples) -> Examples:
+        if not self.model.input_noise:
+            return examples
+        seed = int(self.model.rng_.integers(2**32))
+        return examples._replace(noise=float(self.model.input_noise), seed=seed)
+
+    def _presentations(self, batch_size: int) -> Iterator[Examples]:
+        """Each epoch's examples: with fresh copies and noise, and in a fresh order."""
+        rng = self.model.rng_
+        while True:
+            examples = self._with_noise(self._augmented(rng))
+            if self.model.shuffle and batch_size < examples.n_rows:
+                rows = examples.n_rows if examples.rows is None else examples.rows
+                examples = examples._replace(rows=rng.permutation(rows))
+            elif examples is self.examples:
+                yield from repeat(examples)
+            yield examples
+
+    def _mini_batch_epochs(self, memory: Memory) -> Iterator[tuple[float, float]]:
+        model, (layout, x), team = self.model, self.network, self.team
+        training, decay, rate = kernels("training", x.dtype), self._decay, self._rate
+        automatic = min(max(self.examples.n_rows // 32, 16), 256) if model.solver_ == "adam" else 32
+        size = int(min(self._setting("batch_size", automatic) or 2**62, 2**62))
+        momentum = float(self._setting("momentum", 0))
+        for examples in self._presentations(size):
+            if model.solver_ == "sgd":
+                loss, penalty = training.momentum_epoch(
+                    layout, x, examples, decay, size, rate, momentum, memory["move"], team
+                )
+            else:
+                loss, penalty = training.adam_epoch(
+                    layout, x, examples, decay, size, rate, model.beta_1, model.beta_2,
+                    memory["n_steps"], memory["moments"], team,
+                )  # fmt: skip
+                memory["n_steps"] += -(-examples.n_rows // size)
+            yield loss, loss + penalty
+
+    def _full_batch_epochs(self, memory: Memory, seed: int) -> Iterator[tuple[float, float]]:
+        (layout, x), decay = self.network, self._decay
+        evaluate, solver = kernels("training", x.dtype).loss_and_gradient, self._full_batch_solver()
+        # These solvers compare values from epoch to epoch, so the copies are made only once.
+        if self.model.augment is not None:
+            self.examples = self._augmented(make_rng(seed))
+        loss_at: dict[float, float] = {}
+
+        def objective(point: Array, gradient: Array) -> float:
+            loss, penalty = evaluate(layout, point, self.examples, decay, gradient, self.team)
+            loss_at[loss + penalty] = loss
+            return loss + penalty
+
+        search = None
+        with serial_blas():
+            while True:
+                if search is None or self.model.input_noise:
+                    self.examples = self._with_noise(self.examples)
+                    search = Search(objective, x)
+                with np.errstate(all="ignore"):  # a step that overflows is one that is refused
+                    moved = math.isfinite(search.value) and solver.step(search, memory)
+                loss = loss_at.get(search.value, math.inf)
+                loss_at = {search.value: loss}
+                yield loss, memory.get("score", search.value)
+                if not moved and not self.model.input_noise:
+                    return
+
+    def _curvature(self, x: Array) -> Array:
+        module, matrix = kernels("curvature", x.dtype), np.empty((len(x), len(x)), x.dtype)
+        fill = module.hessian if self.model.solver_ == "newton" else module.gauss_newton
+        fill(self.network.layout, x, self.examples, matrix, self.team)
+        if self._decay:
+            matrix.reshape(-1)[:: len(x) + 1] += 2 * self._decay * penalized(self.network.layout)
+        return matrix
+
+    def _full_batch_solver(self) -> Solver:
+        model, total = self.model, self.total_weight
+        # The damping is that of J'J for the summed errors; the objective is their mean.
+        damped = self._curvature, 2 / total, float(model.damping), float(model.damping_factor)
+        match model.solver_:
+            case "vlbp":
+                return optimizers.VariableRate(
+                    self._rate,
+                    float(self._setting("momentum", 0.8)),
+                    float(model.rate_increase),
+                    float(model.rate_decrease),
+                    float(model.max_error_increase),
+                )
+            case "rprop":
+                return optimizers.Rprop(self._rate)
+            case "cg":
+                return optimizers.ConjugateGradient(model.cg_beta, model.line_search)
+            case "scg":
+                return optimizers.ScaledConjugateGradient()
+            case "lbfgs":
+                return optimizers.Lbfgs()
+            case "bayes":
+                n_errors = 0 if self.examples.cross_entropy else int(self.network.layout[-1, 1])
+                return optimizers.BayesianRegularization(
+                    *damped, decay=model.alpha_ / total, n_rows=total, n_errors=n_errors
+                )
+        return optimizers.Damped(*damped)
