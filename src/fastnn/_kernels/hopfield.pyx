@@ -1,0 +1,313 @@
+"""The dynamics of a Hopfield network.
+
+A network is (couplings, diagonal, patterns): a symmetric matrix with zeros on its diagonal, the
+self-couplings, and either the patterns of which the matrix is the Hebbian sum, or None. States are
+rows of +1 and -1. The fields of a state are computed once, and then corrected at every flip. Those
+of integer couplings are whole numbers, and exact if the precision holds patterns x neurons.
+"""
+
+import numpy as np
+
+from libc.math cimport INFINITY, log
+from libc.stdint cimport int8_t, int32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from fastnn._kernels.panels cimport PANEL_BYTES, Table, add_row, add_table_product, make_table
+from fastnn._kernels.products cimport Matrix, matrix
+from fastnn._kernels.signs cimport count_words, pack_signs, sign_products
+from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
+from fastnn._kernels.vectors cimport LANES, ceil_div, padded, real, real_dtype
+
+cdef enum:
+    BLOCK = 30  # states whose fields are one product
+    UNSETTLED = 0
+    FIXED_POINT = 1
+    TWO_CYCLE = 2
+
+
+cdef struct Batch:
+    Table couplings
+    Table basis  # the fields are weights x basis: overlaps x patterns, or states x couplings
+    const real* diagonal
+    const uint64_t* packed  # the patterns, or NULL
+    const int8_t* states
+    Py_ssize_t n_neurons, n_weights, n_states, n_chunks
+    void (*visit)(Batch*, Py_ssize_t, real*, void*, Worker*) noexcept nogil
+    void* task
+
+
+cdef int visit_states(
+    network, const int8_t[:, ::1] states, void (*visit)(
+        Batch*, Py_ssize_t, real*, void*, Worker*
+    ) noexcept nogil, void* task, double flips, Team team,
+) except -1:
+    """Call visit(row, fields, spare) for each state, with 6 spare bytes a neuron."""
+    couplings, diagonal_array, patterns = network
+    cdef const real[::1] diagonal = diagonal_array
+    cdef const uint64_t[:, ::1] packed
+    cdef Py_ssize_t n_states = states.shape[0], n = states.shape[1]
+    cdef Table table = make_table(couplings)
+    cdef Batch batch = Batch(
+        table, table, &diagonal[0], NULL, &states[0, 0], n, n, n_states,
+        min(n_states, 2 * ceil_div(n_states, 2 * BLOCK)), visit, task,
+    )
+    if patterns is not None and len(patterns) < n:
+        packed = pack(patterns)
+        batch.basis, batch.packed = make_table(patterns), &packed[0, 0]
+        batch.n_weights = packed.shape[0]
+    cdef Py_ssize_t n_reals = ceil_div(n_states, batch.n_chunks) * (padded(n) + LANES) * 2
+    with nogil:
+        team.run(
+            visit_block, &batch, batch.n_chunks, n_states * (batch.n_weights + 4 * flips + 50) * n,
+            PANEL_BYTES + n_reals * sizeof(real) + 6 * n + 8,
+        )
+    return 0
+
+
+cdef pack(const int8_t[:, ::1] signs):
+    packed = np.empty((signs.shape[0], count_words(signs.shape[1])), np.uint64)
+    cdef uint64_t[:, ::1] words = packed
+    cdef Py_ssize_t q
+    with nogil:
+        for q in range(signs.shape[0]):
+            pack_signs(&words[q, 0], &signs[q, 0], signs.shape[1])
+    return packed
+
+
+cdef void visit_block(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Batch* batch = <Batch*>argument
+    cdef Py_ssize_t row, i, n = batch.n_neurons, k = batch.n_weights
+    cdef Py_ssize_t first = chunk_start(chunk, batch.n_chunks, batch.n_states)
+    cdef Py_ssize_t rows = chunk_start(chunk + 1, batch.n_chunks, batch.n_states) - first
+    cdef Py_ssize_t step = padded(n) + LANES  # rows a power of two apart would collide in the cache
+    cdef real* fields = <real*>(<char*>worker.scratch + PANEL_BYTES)
+    cdef real* weights = fields + rows * step
+    cdef void* spare = weights + rows * step
+    cdef real counted = k if batch.packed else 0  # the diagonal of P'P
+    cdef const real* diagonal = batch.diagonal
+    cdef const int8_t* state
+    for row in range(rows):
+        state = batch.states + (first + row) * n
+        for i in range(n):
+            fields[row * step + i] = (diagonal[i] - counted) * state[i]
+        if batch.packed:
+            pack_signs(<uint64_t*>spare, state, n)
+            sign_products(weights + row * k, <uint64_t*>spare, batch.packed, k, n)
+        else:
+            for i in range(n):
+                weights[row * k + i] = state[i]
+    add_table_product(
+        Matrix(fields, rows, n, step, 1), matrix(weights, rows, k), &batch.basis, 0,
+        <real*>worker.scratch, worker,
+    )
+    for row in range(rows):
+        batch.visit(batch, first + row, fields + row * step, spare, worker)
+
+
+cdef inline bint is_stable(const int8_t* state, const real* fields, Py_ssize_t n) noexcept nogil:
+    cdef int unhappy = 0
+    cdef Py_ssize_t i
+    for i in range(n):
+        unhappy |= (fields[i] < 0) != (state[i] < 0)
+    return not unhappy
+
+
+def assess(network, const int8_t[:, ::1] states, Team team not None):
+    """For each state s with the fields h: -s'h/2, the least s_i h_i, and whether it is stable."""
+    measures = np.empty((states.shape[0], 3))
+    cdef double[:, ::1] out = measures
+    visit_states(network, states, assess_state, &out[0, 0], 0, team)
+    return measures[:, 0], measures[:, 1], measures[:, 2] == 1
+
+
+cdef void assess_state(
+    Batch* batch, Py_ssize_t row, real* fields, void* spare, Worker* worker
+) noexcept nogil:
+    cdef Py_ssize_t start, i, n = batch.n_neurons
+    cdef const int8_t* state = batch.states + row * n
+    cdef double* out = <double*>batch.task + 3 * row
+    cdef double[64] sums
+    cdef real[64] least
+    cdef real support
+    for i in range(64):
+        sums[i], least[i] = 0, INFINITY
+    for start in range(0, n, 64):
+        for i in range(min(64, n - start)):
+            support = state[start + i] * fields[start + i]
+            sums[i] += support
+            least[i] = min(least[i], support)
+    for i in range(1, min(64, n)):
+        sums[0] += sums[i]
+        least[0] = min(least[0], least[i])
+    out[0], out[1], out[2] = -sums[0] / 2, least[0], is_stable(state, fields, n)
+
+
+cdef struct Recall:
+    int8_t* states
+    const int32_t* order
+    const uint64_t* seeds
+    int8_t* path
+    Py_ssize_t* outcomes
+    Py_ssize_t max_sweeps
+    double temperature
+    bint synchronous, reshuffle
+
+
+def recall(
+    network,
+    int8_t[:, ::1] states,
+    const int32_t[::1] order,
+    bint reshuffle,
+    double temperature,
+    const uint64_t[::1] seeds,
+    Py_ssize_t max_sweeps,
+    int8_t[:, :, ::1] path,
+    Team team not None,
+):
+    """Update each state until it settles; returns the sweeps made, and how each ended.
+
+    Neurons are updated in `order`, which `reshuffle` permutes before each sweep, or all at once if
+    it is None. One becomes +1 with the chance 1/(1 + exp(-2 h/temperature)), or at zero temperature
+    if h >= 0. Each state draws from its own seed. path[row, t], unless None, gets the state after
+    t sweeps.
+    """
+    outcomes = np.empty((states.shape[0], 2), np.intp)
+    cdef Py_ssize_t[:, ::1] out = outcomes
+    cdef Recall job = Recall(
+        &states[0, 0], NULL, &seeds[0], NULL, &out[0, 0], max_sweeps, temperature, order is None,
+        reshuffle,
+    )
+    if order is not None:
+        job.order = &order[0]
+    if path is not None:
+        job.path = &path[0, 0, 0]
+    cdef double flips = 0.1 * states.shape[1] * (max_sweeps if temperature else 1)
+    visit_states(network, states, recall_state, &job, flips, team)
+    return outcomes[:, 0], outcomes[:, 1]
+
+
+cdef void recall_state(
+    Batch* batch, Py_ssize_t row, real* fields, void* spare, Worker* worker
+) noexcept nogil:
+    cdef Recall job = (<Recall*>batch.task)[0]
+    cdef Py_ssize_t t, n = batch.n_neurons, sweeps = 0, ending = UNSETTLED
+    cdef int8_t* state = job.states + row * n
+    cdef int8_t* path = job.path + row * (job.max_sweeps + 1) * n if job.path else NULL
+    cdef int32_t* shuffled = <int32_t*>spare
+    cdef int8_t* flipped = <int8_t*>(shuffled + n)
+    cdef uint64_t stream = job.seeds[row]
+    cdef bint repeated = False
+    if job.synchronous:
+        memset(flipped, 0, n)
+    elif job.reshuffle:
+        job.order = <int32_t*>memcpy(shuffled, job.order, n * sizeof(int32_t))
+    while True:
+        if path:
+            memcpy(path + sweeps * n, state, n)
+        if not job.temperature:
+            ending = FIXED_POINT if is_stable(state, fields, n) else TWO_CYCLE * repeated
+        if ending or sweeps == job.max_sweeps or (sweeps * n > 1024 and interrupted(worker)):
+            break
+        if job.synchronous:
+            repeated = update_together(batch, state, fields, flipped, job.temperature, &stream)
+        else:
+            if job.reshuffle:
+                shuffle(shuffled, n, &stream)
+            update_in_turn(batch, state, fields, job.order, job.temperature, &stream)
+        sweeps += 1
+    if path:
+        for t in range(sweeps + 1, job.max_sweeps + 1):
+            memcpy(path + t * n, path + (t - (2 if ending == TWO_CYCLE else 1)) * n, n)
+    job.outcomes[2 * row], job.outcomes[2 * row + 1] = sweeps, ending
+
+
+cdef void update_in_turn(
+    const Batch* batch, int8_t* state, real* fields, const int32_t* order, double temperature,
+    uint64_t* stream,
+) noexcept nogil:
+    cdef Py_ssize_t turn, i
+    for turn in range(batch.n_neurons):
+        i = order[turn]
+        if turns_down(fields[i], temperature, stream) != (state[i] < 0):
+            flip(batch, state, fields, i)
+
+
+cdef bint update_together(
+    const Batch* batch, int8_t* state, real* fields, int8_t* flipped, double temperature,
+    uint64_t* stream,
+) noexcept nogil:
+    """Returns whether the same neurons flipped as last time, which closes a cycle of two."""
+    cdef Py_ssize_t i, n = batch.n_neurons
+    cdef int8_t flips, news = 0
+    for i in range(n):
+        flips = turns_down(fields[i], temperature, stream) != (state[i] < 0)
+        news |= flips ^ flipped[i]
+        flipped[i] = flips
+    for i in range(n):
+        if flipped[i]:
+            flip(batch, state, fields, i)
+    return not news
+
+
+cdef inline void flip(const Batch* batch, int8_t* state, real* fields, Py_ssize_t i) noexcept nogil:
+    state[i] = -state[i]
+    add_row(fields, 2 * state[i], &batch.couplings, i)
+    fields[i] += 2 * state[i] * batch.diagonal[i]
+
+
+cdef inline bint turns_down(real field, double temperature, uint64_t* stream) noexcept nogil:
+    if not temperature:
+        return field < 0
+    cdef double uniform = ((draw(stream) >> 12) + 0.5) / 4503599627370496.0
+    return field < temperature / 2 * log(uniform / (1 - uniform))
+
+
+cdef void shuffle(int32_t* order, Py_ssize_t n, uint64_t* stream) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(1, n):
+        j = (draw(stream) >> 32) * (i + 1) >> 32
+        order[i], order[j] = order[j], order[i]
+
+
+cdef inline uint64_t draw(uint64_t* stream) noexcept nogil:
+    """The next number of a SplitMix64 generator."""
+    stream[0] += 0x9E3779B97F4A7C15ULL
+    cdef uint64_t z = stream[0]
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9ULL
+    z = (z ^ z >> 27) * 0x94D049BB133111EBULL
+    return z ^ z >> 31
+
+
+cdef struct Overlaps:
+    const uint64_t* states
+    const uint64_t* patterns
+    real* out
+    Py_ssize_t n_states, n_patterns, n_neurons, n_chunks
+
+
+def dot_products(states, patterns, Team team not None):
+    """S P'"""
+    cdef const uint64_t[:, ::1] left = pack(states), right = pack(patterns)
+    products = np.empty((left.shape[0], right.shape[0]), real_dtype())
+    cdef real[:, ::1] out = products
+    cdef double cost = (8.0 * left.shape[1] + 16) * products.size
+    cdef Overlaps job = Overlaps(
+        &left[0, 0], &right[0, 0], &out[0, 0], left.shape[0], right.shape[0], states.shape[1],
+        min(left.shape[0], 1 + <Py_ssize_t>(cost / 1e6)),
+    )
+    with nogil:
+        team.run(multiply_states, &job, job.n_chunks, cost, 0)
+    return products
+
+
+cdef void multiply_states(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Overlaps job = (<Overlaps*>argument)[0]
+    cdef Py_ssize_t row
+    for row in range(
+        chunk_start(chunk, job.n_chunks, job.n_states),
+        chunk_start(chunk + 1, job.n_chunks, job.n_states),
+    ):
+        sign_products(
+            job.out + row * job.n_patterns, job.states + row * count_words(job.n_neurons),
+            job.patterns, job.n_patterns, job.n_neurons,
+        )

@@ -1,0 +1,269 @@
+"""Learning by association: Hebb's rule, the instar and the outstar."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+from fastnn._core.epochs import DivergenceError
+from fastnn._core.kernels import kernels
+from fastnn._core.linear_maps import affine, require_fitted
+from fastnn._core.parameters import BOOLEAN, POSITIVE, Rule, check_parameters, number, one_of
+from fastnn._core.rollback import all_or_nothing
+from fastnn._core.threads import thread_team
+from fastnn._core.types import Array
+from fastnn._core.validation import check_samples, check_shaped, require_memory
+
+LEARNING_RULES = ("hebb", "instar", "outstar")
+ACTIVATIONS = {
+    "hardlim": lambda net: np.greater_equal(net, 0, out=net),
+    "hardlims": lambda net: np.subtract(2 * np.greater_equal(net, 0, out=net), 1, out=net),
+    "satlins": lambda net: net.clip(-1, 1, out=net),
+    "identity": lambda net: net,
+}
+FRACTION = number(0, 1, ends="(]")
+
+SHARED_DOC = """
+    fixed_weights : array-like of shape (n_units, n_unconditioned), optional
+        W0. By default each unconditioned input drives one unit, with the weight 1.
+    init : array-like of shape (n_units, n_features), optional
+        The starting weights; zeros by default.
+    keep_history : bool, default=False
+        Whether to keep the weights after every step.
+    n_threads : int or None, default=None
+        None uses every core.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_units, n_features)
+        W, the learned weights of the conditioned inputs.
+    weight_history_ : ndarray of shape (n_steps, n_units, n_features) or None
+        W after each row, if `keep_history`.
+    n_features_in_ : int
+    """
+
+
+class _Associator(BaseEstimator):
+    """A layer a = f(W0 p0 + W p + b), of which only W learns."""
+
+    weights_: Array
+    weight_history_: Array | None
+    _rule: ClassVar[str]
+    _parameter_rules: ClassVar[dict[str, Rule]] = {"learning_rate": FRACTION}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "_rule" in vars(cls) and cls.__doc__:
+            cls.__doc__ = cls.__doc__.rstrip() + SHARED_DOC
+
+    def __init__(
+        self,
+        learning_rate: float = 1.0,
+        *,
+        activation: str = "hardlim",
+        bias: ArrayLike = -0.5,
+        fixed_weights: ArrayLike | None = None,
+        init: ArrayLike | None = None,
+        keep_history: bool = False,
+        n_threads: int | None = None,
+    ) -> None:
+        self.learning_rate = learning_rate
+        self.activation = activation
+        self.bias = bias
+        self.fixed_weights = fixed_weights
+        self.init = init
+        self.keep_history = keep_history
+        self.n_threads = n_threads
+
+    def fit(self, X: ArrayLike, y: None = None, *, unconditioned: ArrayLike | None = None) -> Self:
+        """Learn in one pass over the rows, in their order, from the starting weights.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_steps, n_features)
+            The conditioned stimuli p.
+        y : ignored
+        unconditioned : array-like of shape (n_steps, n_unconditioned) or (n_steps,), optional
+            The unconditioned stimuli p0; none by default.
+        """
+        self._learn(X, unconditioned, reset=True)
+        if unconditioned is None and not self.weights_.any():
+            warnings.warn(
+                f"{type(self).__name__} learned nothing, because no unit was ever active. Give the "
+                "stimulus that makes them fire as fit(X, unconditioned=...).",
+                stacklevel=2,
+            )
+        return self
+
+    def partial_fit(
+        self, X: ArrayLike, y: None = None, *, unconditioned: ArrayLike | None = None
+    ) -> Self:
+        """Like `fit`, but from the weights learned so far."""
+        self._learn(X, unconditioned, reset=not hasattr(self, "weights_"))
+        return self
+
+    def predict(self, X: ArrayLike, unconditioned: ArrayLike | None = None) -> Array:
+        """The outputs a, of shape (n_samples, n_units). Nothing is learned."""
+        require_fitted(self, "weights_")
+        self._check_parameters()
+        with thread_team(self.n_threads) as team:
+            P = check_samples(self, X, team, reset=False)
+            W = check_shaped("weights_", self.weights_, (None, P.shape[1]), P.dtype)
+            stimuli, fixed, bias = self._fixed_part(P, unconditioned, len(W))
+            net = affine(P, W, bias, team)
+            if stimuli is not None:
+                net += stimuli if fixed is None else affine(stimuli, fixed, 0 * bias, team)
+        return ACTIVATIONS[self.activation](net)
+
+    def _learn(self, X: ArrayLike, unconditioned: ArrayLike | None, reset: bool) -> None:
+        self._check_parameters()
+        with all_or_nothing(self), thread_team(self.n_threads) as team:
+            P = check_samples(self, X, team, reset=reset)
+            name, start = ("init", self.init) if reset else ("weights_", self.weights_)
+            W = None
+            if start is not None:
+                W = check_shaped(name, start, (None, P.shape[1]), P.dtype, copy=True)
+            stimuli, fixed, bias = self._fixed_part(P, unconditioned, None if W is None else len(W))
+            if W is None:
+                W = np.zeros((len(bias), P.shape[1]), P.dtype)
+            earlier, history = None if reset else self.weight_history_, None
+            if self.keep_history:
+                require_memory(len(P) * W.nbytes, "The history", "Set keep_history=False.")
+                history = np.empty((len(P), *W.shape), P.dtype)
+            kernels("associators", P.dtype).associate(
+                *(P, stimuli, fixed, bias, W),
+                LEARNING_RULES.index(self._rule),
+                list(ACTIVATIONS).index(self.activation),
+                *(self.learning_rate, getattr(self, "decay", 0), history, team),
+            )
+            if not np.isfinite(W).all():
+                raise DivergenceError(
+                    "The weights grew without bound. Lower learning_rate, or scale the inputs to "
+                    "lie between 0 and 1."
+                )
+            if history is not None and earlier is not None:
+                history = np.concatenate([earlier, history])
+            self.weights_, self.weight_history_ = W, history
+
+    def _check_parameters(self) -> None:
+        shared = {"activation": one_of(*ACTIVATIONS), "keep_history": BOOLEAN}
+        check_parameters(self, shared | self._parameter_rules)
+
+    def _fixed_part(
+        self, P: Array, unconditioned: ArrayLike | None, n_units: int | None
+    ) -> tuple[Array | None, Array | None, Array]:
+        """p0, W0 and b. The first of them to have a size sets `n_units`, if that is open."""
+        stimuli, fixed, n_stimuli = None, None, n_units
+        if self.fixed_weights is not None:
+            fixed = np.atleast_2d(self.fixed_weights)
+            fixed = check_shaped("fixed_weights", fixed, (n_units, None), P.dtype)
+            n_units, n_stimuli = fixed.shape
+        if unconditioned is not None:
+            stimuli = np.asarray(unconditioned)
+            stimuli = stimuli[:, None] if stimuli.ndim == 1 else stimuli
+            stimuli = check_shaped("unconditioned", stimuli, (len(P), n_stimuli), P.dtype)
+            n_units = n_units or stimuli.shape[1]
+        bias = self.bias if np.ndim(self.bias) else np.full(n_units or 1, self.bias)
+        return stimuli, fixed, check_shaped("bias", bias, (n_units,), P.dtype)
+
+
+class HebbAssociator(_Associator):
+    """Unsupervised Hebbian learning: W <- (1 - decay) W + learning_rate a p'.
+
+    The outputs are a = f(W0 p0 + W p + b). A conditioned stimulus p that comes together with the
+    unconditioned stimulus p0 learns to cause the same response.
+
+    Parameters
+    ----------
+    learning_rate : float, default=1.0
+    decay : float, default=0.0
+        The fraction of each weight that is lost per step. With signals of 0 and 1, it limits the
+        weights to ``learning_rate / decay``; without it they only grow.
+    activation : {"hardlim", "hardlims", "satlins", "identity"}, default="hardlim"
+        f: a step from 0 to 1 or from -1 to 1, which is 1 at zero; clipping to [-1, 1]; or none.
+    bias : float or array-like of shape (n_units,), default=-0.5
+    """
+
+    _rule = "hebb"
+    _parameter_rules: ClassVar = {"learning_rate": POSITIVE, "decay": number(0, 1)}
+
+    def __init__(
+        self,
+        learning_rate: float = 1.0,
+        *,
+        decay: float = 0.0,
+        activation: str = "hardlim",
+        bias: ArrayLike = -0.5,
+        fixed_weights: ArrayLike | None = None,
+        init: ArrayLike | None = None,
+        keep_history: bool = False,
+        n_threads: int | None = None,
+    ) -> None:
+        super().__init__(
+            learning_rate,
+            activation=activation,
+            bias=bias,
+            fixed_weights=fixed_weights,
+            init=init,
+            keep_history=keep_history,
+            n_threads=n_threads,
+        )
+        self.decay = decay
+
+
+class Instar(_Associator):
+    """Units that learn to recognise a pattern: w_i <- w_i + learning_rate a_i (p - w_i).
+
+    The outputs are a = f(W0 p0 + W p + b). The row of W of an active unit moves towards the input.
+
+    Parameters
+    ----------
+    learning_rate : float, default=1.0
+        The fraction of the way that it moves, up to 1.
+    activation : {"hardlim", "hardlims", "satlins", "identity"}, default="hardlim"
+        f: a step from 0 to 1 or from -1 to 1, which is 1 at zero; clipping to [-1, 1]; or none.
+    bias : float or array-like of shape (n_units,), default=-0.5
+        A unit fires when w'p >= -bias, so a lower bias asks for a closer match.
+    """
+
+    _rule = "instar"
+
+
+class Outstar(_Associator):
+    """Inputs that learn to recall a pattern: w_j <- w_j + learning_rate (a - w_j) p_j.
+
+    The outputs are a = f(W0 p0 + W p + b). The column of W of an active input moves towards them.
+
+    Parameters
+    ----------
+    learning_rate : float, default=1.0
+        The fraction of the way that it moves when the input is 1, up to 1.
+    activation : {"satlins", "hardlim", "hardlims", "identity"}, default="satlins"
+        f: clipping to [-1, 1]; a step from 0 to 1 or from -1 to 1, which is 1 at zero; or none.
+    bias : float or array-like of shape (n_units,), default=0.0
+    """
+
+    _rule = "outstar"
+
+    def __init__(
+        self,
+        learning_rate: float = 1.0,
+        *,
+        activation: str = "satlins",
+        bias: ArrayLike = 0.0,
+        fixed_weights: ArrayLike | None = None,
+        init: ArrayLike | None = None,
+        keep_history: bool = False,
+        n_threads: int | None = None,
+    ) -> None:
+        super().__init__(
+            learning_rate,
+            activation=activation,
+            bias=bias,
+            fixed_weights=fixed_weights,
+            init=init,
+            keep_history=keep_history,
+            n_threads=n_threads,
+        )

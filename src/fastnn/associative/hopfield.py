@@ -1,0 +1,375 @@
+"""The Hopfield network."""
+
+import warnings
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+
+from fastnn._core.kernels import kernels
+from fastnn._core.linear_maps import require_fitted
+from fastnn._core.parameters import (
+    BOOLEAN,
+    COMMON_RULES,
+    NON_NEGATIVE,
+    check_parameters,
+    number,
+    one_of,
+)
+from fastnn._core.rollback import all_or_nothing
+from fastnn._core.threads import Team, thread_team
+from fastnn._core.types import Array, Seed
+from fastnn._core.validation import FLOATS, check_shaped, make_rng, require_memory
+from fastnn.associative import storage
+from fastnn.associative.coding import Coding, check_binary
+from fastnn.associative.spurious import classify
+from fastnn.associative.storage import Memory
+
+RULES = {
+    "rule": one_of("auto", "hebb", "storkey", "projection"),
+    "update": one_of("async", "sync"),
+    "self_connections": BOOLEAN,
+}
+FIXED_POINT, TWO_CYCLE = 1, 2
+# The weakest field on a stored bit, of the 1 that it has without crosstalk, that "auto" accepts.
+SAFE_MARGIN = 0.5
+
+
+class UnstablePatternWarning(UserWarning):
+    """A stored pattern is not a fixed point, so it cannot be recalled exactly."""
+
+
+class Recall(NamedTuple):
+    """What `Hopfield.recall` returns; each array has a row per probe.
+
+    Attributes
+    ----------
+    states : ndarray of shape (n_probes, n_neurons)
+        The last states, in the coding of the probes.
+    n_sweeps : ndarray of int
+        Updates of all neurons that were made: 0 for a probe that is stable already.
+    converged : ndarray of bool
+        Whether the state is a fixed point. Always False above zero temperature.
+    cycled : ndarray of bool
+        Whether synchronous updates ended in a cycle of two states.
+    state_trace : ndarray of shape (n_probes, n_sweeps.max() + 1, n_neurons) or None
+        The probe, and the state after each sweep.
+    energy_trace : ndarray of shape (n_probes, n_sweeps.max() + 1) or None
+        The energies of those states.
+    """
+
+    states: Array
+    n_sweeps: Array
+    converged: Array
+    cycled: Array
+    state_trace: Array | None = None
+    energy_trace: Array | None = None
+
+
+class Hopfield(BaseEstimator):
+    """An associative memory, which completes a damaged binary pattern to a stored one.
+
+    Patterns are rows of +1 and -1, of 1 and 0, or of booleans, and each answer is in the coding of
+    its question. A neuron whose field is exactly zero turns on.
+
+    Parameters
+    ----------
+    rule : {"auto", "hebb", "storkey", "projection"}, default="auto"
+        How patterns are stored. Hebb's rule suits up to 0.138 uncorrelated patterns per neuron,
+        Storkey's holds more, and the projection rule any that are linearly independent. "auto" is
+        Hebb's if crosstalk leaves every stored bit half of its field, and the projection otherwise.
+    update : {"async", "sync"}, default="async"
+        One neuron at a time, which always ends in a fixed point, or all at once, which may end in
+        a cycle of two states.
+    self_connections : bool, default=False
+        Whether to keep the diagonal of the weights. It makes every state more stable, wrong or not.
+    shuffle : bool, default=True
+        Whether asynchronous updates go in random order, or from the first neuron to the last.
+    max_iter : int, default=1000
+        The most sweeps over the neurons in one recall.
+    random_state : int, Generator, RandomState or None, default=None
+    n_threads : int or None, default=None
+        None uses every core.
+
+    Attributes
+    ----------
+    patterns_ : ndarray of shape (n_patterns, n_neurons)
+        What is stored, as +1 and -1.
+    rule_ : str
+        The rule in use.
+    stable_ : ndarray of bool of shape (n_patterns,)
+        Which patterns are fixed points. Fitting gives an `UnstablePatternWarning` unless all are.
+    couplings_ : ndarray of shape (n_neurons, n_neurons)
+        The weights, with a zero diagonal; under Hebb's rule, integers n_neurons times as large.
+    self_couplings_ : ndarray of shape (n_neurons,)
+        The diagonal that `self_connections` adds to them.
+    order_ : ndarray of shape (n_neurons,)
+        The random order in which `predict` updates the neurons.
+    off_value_ : int
+        0 or -1, as in the stored patterns: the coding assumed for probes that hold only ones.
+    n_features_in_ : int
+        The number of neurons.
+
+    Examples
+    --------
+    >>> memory = Hopfield().fit([[1, 1, 1, 1, 0, 0, 0, 0], [1, 1, 0, 0, 1, 1, 0, 0]])
+    >>> memory.predict([[0, 1, 1, 1, 0, 0, 0, 0]])
+    array([[1, 1, 1, 1, 0, 0, 0, 0]])
+    """
+
+    rule_: str
+    off_value_: int
+
+    def __init__(
+        self,
+        rule: str = "auto",
+        *,
+        update: str = "async",
+        self_connections: bool = False,
+        shuffle: bool = True,
+        max_iter: int = 1000,
+        random_state: Seed = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.rule = rule
+        self.update = update
+        self.self_connections = self_connections
+        self.shuffle = shuffle
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Store the rows of X, and nothing else."""
+        return self._store(X, reset=True)
+
+    def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Store the rows of X beside the patterns stored already."""
+        return self._store(X, reset=not hasattr(self, "patterns_"))
+
+    def predict(self, X: ArrayLike) -> Array:
+        """The state in which each probe settles, with one order of updates for all of them.
+
+        Gives a ``ConvergenceWarning`` if a probe does not reach a fixed point.
+        """
+        states, coding = self._read(X)
+        with thread_team(self.n_threads) as team:
+            seeds = np.zeros(len(states), np.uint64)
+            _, endings = self._settle(states, False, 0, seeds, self.max_iter, None, team)
+        if n_unsettled := np.count_nonzero(endings != FIXED_POINT):
+            n_cycles = np.count_nonzero(endings == TWO_CYCLE)
+            warnings.warn(
+                f"{n_unsettled} of {len(states)} probes did not reach a fixed point: {n_cycles} "
+                f"ended in a cycle of two states, which update='async' avoids, and "
+                f"{n_unsettled - n_cycles} used up max_iter. recall() tells which.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return coding.decode(states)
+
+    def recall(
+        self,
+        probes: ArrayLike,
+        temperature: float = 0,
+        *,
+        max_iter: int | None = None,
+        trace: bool = False,
+        random_state: Seed = None,
+    ) -> Recall:
+        """Run the network from each probe, with a random stream of the probe's own.
+
+        Parameters
+        ----------
+        probes : array-like of shape (n_probes, n_neurons)
+        temperature : float, default=0
+            Above zero, a neuron with the field h turns on with the chance
+            ``1 / (1 + exp(-2 h / temperature))``, and all `max_iter` sweeps are made.
+        max_iter : int, optional
+            The most sweeps; by default the model's.
+        trace : bool, default=False
+            Whether to return the state and the energy after every sweep.
+        random_state : int, Generator or RandomState, optional
+            For the noise, and the new order of each sweep; by default the model's.
+
+        Returns
+        -------
+        Recall
+        """
+        states, coding = self._read(probes)
+        max_iter = self.max_iter if max_iter is None else max_iter
+        random_state = self.random_state if random_state is None else random_state
+        NON_NEGATIVE.check("temperature", temperature)
+        COMMON_RULES["max_iter"].check("max_iter", max_iter)
+        COMMON_RULES["random_state"].check("random_state", random_state)
+        seeds = make_rng(random_state).integers(2**64, size=len(states), dtype=np.uint64)
+        dynamics = (self.shuffle, temperature, seeds)
+        path = None
+        traces: tuple[Array, ...] = ()
+        with thread_team(self.n_threads) as team:
+            if trace:
+                if not temperature:  # a rehearsal finds the length of the trace
+                    max_iter = int(
+                        self._settle(states.copy(), *dynamics, max_iter, None, team)[0].max()
+                    )
+                n_bytes = states.size * (max_iter + 1) * (2 + coding.dtype.itemsize)
+                require_memory(n_bytes, "The trace", "Use fewer probes, or lower max_iter.")
+                path = np.empty((len(states), max_iter + 1, states.shape[1]), np.int8)
+            sweeps, endings = self._settle(states, *dynamics, max_iter, path, team)
+            if path is not None:
+                energies = self._assess(self._memory(), path.reshape(-1, path.shape[2]), team)[0]
+                traces = (coding.decode(path), energies.reshape(len(path), -1))
+        return Recall(
+            coding.decode(states), sweeps, endings == FIXED_POINT, endings == TWO_CYCLE, *traces
+        )
+
+    def energy(self, X: ArrayLike) -> Array:
+        """The energy -s'Ws/2 of each row, taken as +1 and -1."""
+        states, _ = self._read(X)
+        with thread_team(self.n_threads) as team:
+            return self._assess(self._memory(), states, team)[0]
+
+    def overlaps(self, X: ArrayLike) -> Array:
+        """s'p/n_neurons for each row s and stored pattern p: 1 if equal, -1 if reversed."""
+        states, _ = self._read(X)
+        with thread_team(self.n_threads) as team:
+            products = storage.dot_products(states, self._patterns(), team)
+        return np.divide(products, states.shape[1], out=products)
+
+    def classify_states(self, X: ArrayLike, tolerance: float = 0) -> Array:
+        """Name each row "stored", "reversed", "mixture" or "other".
+
+        A mixture is the majority vote of patterns, some perhaps reversed: any 3 of the 24 that the
+        row overlaps most, or the first 5 or 7. `tolerance` is the fraction of wrong bits allowed.
+        """
+        states, _ = self._read(X)
+        number(0, 0.5, ends="[)").check("tolerance", tolerance)
+        with thread_team(self.n_threads) as team:
+            return classify(states, self._patterns(), tolerance, team)
+
+    @property
+    def weights_(self) -> Array:
+        """The matrix W of shape (n_neurons, n_neurons), made anew on each request."""
+        require_fitted(self, "patterns_")
+        memory = self._memory()
+        dtype = float if memory.hebb_patterns is not None else memory.couplings.dtype
+        weights = storage.new_couplings(self.n_features_in_, dtype)
+        np.divide(memory.couplings, memory.scale, out=weights)
+        np.fill_diagonal(weights, memory.diagonal.astype(dtype) / memory.scale)
+        return weights
+
+    def _store(self, X: ArrayLike, reset: bool) -> Self:
+        check_parameters(self, RULES)
+        with all_or_nothing(self), thread_team(self.n_threads) as team:
+            new, coding = check_binary(self, X, reset=reset, off=-1 if reset else self.off_value_)
+            if reset:
+                self.off_value_ = coding.off
+                self.order_ = make_rng(self.random_state).permutation(new.shape[1])
+            patterns = new if reset else np.vstack([self._patterns(), new])
+            dtype = np.dtype(np.float32 if coding.dtype == np.float32 else float)
+            if not reset and self.rule_ != "hebb":
+                dtype = self._stored().couplings.dtype
+            if self.rule == "storkey" and not reset and self.rule_ == "storkey":
+                rule, memory = "storkey", storage.storkey(new, dtype, team, self._stored())
+            else:
+                rule, memory = self._choose_and_store(patterns, dtype, team)
+            self.patterns_, self.rule_ = patterns, rule
+            self.couplings_, self.self_couplings_ = memory[:2]
+            self.stable_ = self._assess(self._connect(memory), patterns, team)[2]
+        if not self.stable_.all():
+            warnings.warn(self._instability(), UnstablePatternWarning, stacklevel=3)
+        return self
+
+    def _choose_and_store(self, P: Array, dtype: DTypeLike, team: Team) -> tuple[str, Memory]:
+        if self.rule == "storkey":
+            return "storkey", storage.storkey(P, dtype, team, None)
+        if self.rule != "projection":
+            memory = storage.hebb(P, team)
+            alone = memory._replace(diagonal=np.zeros_like(memory.diagonal))
+            if self.rule == "hebb" or self._assess(alone, P, team)[1].min() >= SAFE_MARGIN:
+                return "hebb", memory
+        return "projection", storage.projection(P, dtype, team)
+
+    def _instability(self) -> str:
+        unstable = np.flatnonzero(~self.stable_)
+        rows = ", ".join(map(str, unstable[:5])) + (", ..." if len(unstable) > 5 else "")
+        remedy = "rule='projection' holds more patterns, and correlated ones."
+        if self.rule_ == "projection":
+            remedy = "They are too many or too alike: store fewer, or set self_connections=True."
+        return (
+            f"{len(unstable)} of {len(self.stable_)} patterns (rows {rows}) are not stable under "
+            f"rule={self.rule_!r}, so they cannot be recalled exactly; see stable_. {remedy}"
+        )
+
+    def _read(self, X: ArrayLike) -> tuple[Array, Coding]:
+        require_fitted(self, "patterns_")
+        check_parameters(self, RULES)
+        return check_binary(self, X, reset=False, off=self.off_value_)
+
+    def _patterns(self) -> Array:
+        return _checked("patterns_", self.patterns_, (None, self.n_features_in_), (np.int8,))
+
+    def _stored(self) -> Memory:
+        n, is_hebb = self.n_features_in_, self.rule_ == "hebb"
+        dtypes = (np.int8, np.int16, np.int32) if is_hebb else FLOATS
+        couplings = _checked("couplings_", self.couplings_, (n, n), dtypes)
+        patterns = self._patterns() if is_hebb else None
+        precision = couplings.dtype if patterns is None else storage.exact_precision(patterns)
+        diagonal = check_shaped("self_couplings_", self.self_couplings_, (n,), precision)
+        return Memory(couplings, diagonal, patterns)
+
+    def _connect(self, memory: Memory) -> Memory:
+        if self.self_connections:
+            return memory
+        return memory._replace(diagonal=np.zeros_like(memory.diagonal))
+
+    def _memory(self) -> Memory:
+        return self._connect(self._stored())
+
+    @staticmethod
+    def _assess(memory: Memory, states: Array, team: Team) -> tuple[Array, Array, Array]:
+        hopfield = kernels("hopfield", memory.diagonal.dtype)
+        energies, margins, stable = hopfield.assess(memory, states, team)
+        return energies / memory.scale, margins / memory.scale, stable
+
+    def _settle(
+        self,
+        states: Array,
+        reshuffle: bool,
+        temperature: float,
+        seeds: Array,
+        max_iter: int,
+        path: Array | None,
+        team: Team,
+    ) -> tuple[Array, Array]:
+        memory, n, order = self._memory(), states.shape[1], None
+        if self.update == "async":
+            order = np.arange(n, dtype=np.int32)
+            if self.shuffle:
+                order = check_shaped("order_", self.order_, (n,), np.int32)
+                if order.view(np.uint32).max() >= n:
+                    raise ValueError(f"order_ must be a permutation of the {n} neurons.")
+        return kernels("hopfield", memory.diagonal.dtype).recall(
+            memory,
+            states,
+            order,
+            reshuffle,
+            temperature * memory.scale,
+            seeds,
+            max_iter,
+            path,
+            team,
+        )
+
+
+def _checked(name: str, value: Any, shape: tuple[int | None, int], dtypes: tuple) -> Array:
+    """Like `check_shaped`, but without reading the values, which would take longer than recall."""
+    array = np.asarray(value, order="C")
+    if array.ndim != 2 or array.shape != (shape[0] or len(array) or 1, shape[1]):
+        wanted = str(shape).replace("None", "any")
+        raise ValueError(f"{name} must have the shape {wanted}, but has {array.shape}.")
+    if array.dtype not in dtypes:
+        wanted = " or ".join(np.dtype(dtype).name for dtype in dtypes)
+        raise ValueError(f"{name} must hold {wanted}, but holds {array.dtype}.")
+    return array

@@ -1,0 +1,66 @@
+"""The linear associator."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+
+from fastnn._core.linear_maps import affine, check_targets, least_squares, require_fitted
+from fastnn._core.parameters import check_parameters, one_of
+from fastnn._core.rollback import all_or_nothing
+from fastnn._core.threads import serial_blas, thread_team
+from fastnn._core.types import Array
+from fastnn._core.validation import check_samples, check_shaped
+
+
+class LinearAssociator(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """A memory of pairs (p, t) in one linear layer without a bias: a = W p.
+
+    Parameters
+    ----------
+    rule : {"pinv", "hebb"}, default="pinv"
+        "pinv" is the least-squares solution of least norm, which is exact for linearly independent
+        inputs. "hebb" is the sum of t p', which is exact only for orthonormal ones.
+    n_threads : int or None, default=None
+        None uses every core.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_targets, n_features)
+    flat_targets_ : bool
+        Whether y had one dimension, as predictions then have.
+    n_features_in_ : int
+    """
+
+    def __init__(self, rule: str = "pinv", *, n_threads: int | None = None) -> None:
+        self.rule = rule
+        self.n_threads = n_threads
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Associate each row of X with the same row of y. Pass X twice for an autoassociator."""
+        check_parameters(self, {"rule": one_of("pinv", "hebb")})
+        with all_or_nothing(self), thread_team(self.n_threads) as team:
+            P = check_samples(self, X, team, reset=True)
+            y = check_targets(self, y, len(P), P.dtype if self.rule == "hebb" else float)
+            T = y.reshape(len(P), -1)
+            with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
+                if self.rule == "hebb":
+                    weights = T.T @ P
+                else:
+                    weights = least_squares(P.astype(float, copy=False), T, P.dtype)
+                self.weights_ = weights.astype(P.dtype, copy=False)
+            if not np.isfinite(self.weights_).all():
+                raise ValueError(f"The weights are too large for {P.dtype}. Rescale the data.")
+            self.flat_targets_ = y.ndim == 1
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        """W p for each row p."""
+        require_fitted(self, "weights_")
+        with thread_team(self.n_threads) as team:
+            P = check_samples(self, X, team, reset=False)
+            shape = (1 if self.flat_targets_ else None, P.shape[1])
+            W = check_shaped("weights_", self.weights_, shape, P.dtype)
+            outputs = affine(P, W, np.zeros(len(W), P.dtype), team)
+        return outputs[:, 0] if self.flat_targets_ else outputs

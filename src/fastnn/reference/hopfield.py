@@ -1,0 +1,81 @@
+"""The dynamics of a Hopfield network."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import logit
+
+from fastnn._core.types import Array
+
+Network = tuple[Array, Array, Array | None]
+
+
+def weights_of(network: Network) -> Array:
+    couplings, diagonal, _ = network
+    return couplings + np.diag(diagonal.astype(float))
+
+
+def hardlims(net: Array) -> Array:
+    return np.where(net >= 0, 1, -1)
+
+
+def split_mix(seed: int) -> Iterator[int]:
+    while True:
+        z = seed = (seed + 0x9E3779B97F4A7C15) % 2**64
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
+        yield z ^ z >> 31
+
+
+def assess(network: Network, states: Array, team: object) -> tuple[Array, Array, Array]:
+    fields = states @ weights_of(network)
+    support = states * fields
+    return -support.sum(axis=1) / 2, support.min(axis=1), (hardlims(fields) == states).all(axis=1)
+
+
+def recall(
+    network: Network,
+    states: Array,
+    order: Array | None,
+    reshuffle: bool,
+    temperature: float,
+    seeds: Array,
+    max_sweeps: int,
+    path: Array | None,
+    team: object,
+) -> tuple[Array, Array]:
+    W, n = weights_of(network), states.shape[1]
+    sweeps, endings = np.zeros((2, len(states)), np.intp)
+    for row, s in enumerate(states):
+        draws, seen = split_mix(int(seeds[row])), [s.copy()]
+        turns = [] if order is None else order.tolist()
+        while True:
+            if not temperature and (hardlims(W @ s) == s).all():
+                endings[row] = 1
+            elif not temperature and order is None and len(seen) > 2 and (s == seen[-3]).all():
+                endings[row] = 2
+            if endings[row] or len(seen) > max_sweeps:
+                break
+            for i in range(1, len(turns) if reshuffle else 0):
+                j = (next(draws) >> 32) * (i + 1) >> 32
+                turns[i], turns[j] = turns[j], turns[i]
+            noise = np.zeros(n)
+            if temperature:
+                uniform = [math.ldexp((next(draws) >> 12) + 0.5, -52) for _ in range(n)]
+                noise = temperature / 2 * logit(uniform)
+            if order is None:
+                s[:] = hardlims(W @ s - noise)
+            for i, threshold in zip(turns, noise, strict=False):
+                s[i] = 1 if W[i] @ s >= threshold else -1
+            seen.append(s.copy())
+        sweeps[row] = len(seen) - 1
+        if path is not None:
+            while len(seen) <= max_sweeps:
+                seen.append(seen[-endings[row]])
+            path[row] = seen
+    return sweeps, endings
+
+
+def dot_products(states: Array, patterns: Array, team: object) -> Array:
+    return states.astype(float) @ patterns.T

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from fastnn._core.kernels import kernels
+from tests.twins import SIZES, assert_twins
+
+
+def signs(rng, *shape):
+    return rng.choice(np.int8([-1, 1]), shape)
+
+
+def random_network(rng, n, dtype):
+    """Whole numbers of any type, so that ties are common and fall the same way in both twins."""
+    patterns = signs(rng, rng.choice([1, 2, 5, 70]), n)
+    couplings = patterns.T.astype(int) @ patterns
+    np.fill_diagonal(couplings, 0)
+    kind = rng.choice(["int8", "int16", "int32", dtype.name])
+    diagonal = np.full(n, rng.choice([0, len(patterns)]), dtype)
+    return couplings.astype(kind), diagonal, None if kind == dtype else patterns
+
+
+def test_assess(build, dtype, rng):
+    for n in SIZES * 2:
+        states = signs(rng, rng.choice(SIZES), n)
+        assert_twins("hopfield.assess", dtype, random_network(rng, n, dtype), states)
+
+
+@pytest.mark.parametrize("temperature", [0, 7.0])
+@pytest.mark.parametrize("updates", ["fixed", "reshuffled", "sync"])
+def test_recall(build, dtype, rng, updates, temperature):
+    for n in SIZES:
+        states, sweeps = signs(rng, 3, n), int(rng.choice([0, 1, 3 if temperature else 12]))
+        order = None if updates == "sync" else rng.permutation(n).astype(np.int32)
+        seeds = rng.integers(2**64, size=3, dtype=np.uint64)
+        path = np.zeros((3, sweeps + 1, n), np.int8)
+        dynamics = order, updates == "reshuffled", temperature, seeds, sweeps, path
+        assert_twins("hopfield.recall", dtype, random_network(rng, n, dtype), states, *dynamics)
+
+
+def test_no_single_update_raises_the_energy(build, dtype, rng, team):
+    hopfield, seeds = kernels("hopfield", dtype), np.zeros(20, np.uint64)
+    for n in (2, 9, 33):
+        network, states = random_network(rng, n, dtype), signs(rng, 20, n)
+        energies = [hopfield.assess(network, states, team)[0]]
+        for neuron in rng.integers(n, size=3 * n):
+            alone = np.full(n, neuron, np.int32)
+            hopfield.recall(network, states, alone, False, 0, seeds, 1, None, team)
+            energies.append(hopfield.assess(network, states, team)[0])
+        assert (np.diff(energies, axis=0) <= 0).all()
+    assert (energies[-1] < energies[0]).any()
+
+
+def test_dot_products(build, dtype, rng):
+    for n in [*SIZES, 128, 1000]:
+        assert_twins("hopfield.dot_products", dtype, signs(rng, 90, n), signs(rng, 70, n))

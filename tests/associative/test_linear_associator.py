@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fastnn import LinearAssociator
+
+
+@parametrize_with_checks([LinearAssociator()])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_hebb_is_exact_only_for_orthonormal_inputs(rng):
+    P, T = rng.normal(size=(4, 9)), rng.normal(size=(4, 3))
+    orthonormal = np.linalg.qr(P.T)[0].T
+    assert_allclose(LinearAssociator("hebb").fit(orthonormal, T).predict(orthonormal), T)
+    assert_allclose(LinearAssociator("hebb").fit(P, T).predict(P), P @ P.T @ T)
+    assert_allclose(LinearAssociator().fit(P, T).predict(P), T)
+
+
+@pytest.mark.parametrize("shape", [(50, 8), (8, 50), (8, 8)])
+@pytest.mark.parametrize("smallest", [1, 1e-3, 1e-4, 1e-7, 0])
+@pytest.mark.parametrize("unit", [1e-160, 1, 1e160])
+def test_pinv_at_any_condition(rng, shape, smallest, unit):
+    U, values, V = np.linalg.svd(rng.normal(size=shape), full_matrices=False)
+    values[-1] *= smallest
+    P, T = np.insert(U * values @ V, 3, 0, axis=1), rng.normal(size=(shape[0], 2))
+    expected = (np.linalg.pinv(P, 1e-13) @ T).T
+    weights = LinearAssociator().fit(P * unit, T).weights_ * unit
+    assert_allclose(weights, expected, atol=1e-13 / (smallest or 1) * abs(expected).max() * 100)
