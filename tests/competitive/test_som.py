@@ -158,6 +158,13 @@ def test_any_magnitude(rng, mode, factor):
     assert_allclose(np.divide(scaled.loss_curve_, factor**2), som.loss_curve_, rtol=1e-5)
 
 
+def test_one_huge_prototype_leaves_the_other_winners_right(rng):
+    X, start = rng.normal(size=(2, 28, 5)).astype(np.float32)
+    start[3] = 1e30
+    som = small_map(init=start, max_iter=0).fit(X)
+    assert_array_equal(som.labels_, cdist(X, start).argmin(axis=1))
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_standardize_equals_scaling_first(mode):
     X = load_wine().data
@@ -221,7 +228,7 @@ def test_sparse_blocks_equal_dense(monkeypatch, rng, mode, metric, standardize):
 def test_no_large_table_is_held(rng, scattered):
     X = rng.random((100_000, 2), np.float32)
     if scattered:
-        X = sparse.random_array((20_000, 2000), density=1e-3, format="csr", dtype=np.float32)
+        X = sparse.csr_array((X[:20_000, 0], rng.integers(2000, size=20_000), range(20_001)))
     tracemalloc.start()
     som = small_map(shape=(4, 4) if scattered else (20, 20), max_iter=1, init="sample").fit(X)
     som.quantization_error(X), som.topographic_error(X)

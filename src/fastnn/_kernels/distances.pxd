@@ -12,8 +12,8 @@ from libc.string cimport memcpy
 
 from fastnn._kernels.integers cimport bits_equal, lowest_bit, prefetch, vleast
 from fastnn._kernels.vectors cimport (
-    LANES, dot, load, load_first, load_upto, optional, padded, real, specialized_void, splat, store,
-    store_upto, vabs, vec, vmin, vsum,
+    LANES, VECTOR_BYTES, dot, load, load_first, load_upto, optional, padded, real, specialized_void,
+    splat, store, store_upto, vabs, vec, vmin, vsum,
 )
 
 cdef enum:  # in the order of fastnn.competitive.space.METRICS
@@ -31,6 +31,11 @@ cdef struct Rows:
 cdef inline Rows make_rows(const real[:, ::1] X, space) except *:
     cdef const real[::1] offset = space[1], factor = space[2]
     return Rows(&X[0, 0], optional(offset), optional(factor), X.shape[0], X.shape[1], space[0])
+
+
+cdef inline void* aligned(void* memory) noexcept nogil:
+    """The first whole vector of a buffer, which needs one to spare."""
+    return <char*>memory + -<size_t>memory % VECTOR_BYTES
 
 
 cdef inline void normalize(real* x, Py_ssize_t n) noexcept nogil:

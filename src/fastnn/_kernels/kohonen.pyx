@@ -14,14 +14,14 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from fastnn._kernels.distances cimport (
-    COSINE, DOT, EUCLIDEAN, MANHATTAN, Rows, Table, copy_row, fill_panels, first_least, make_rows,
-    measure, prefetch_row, tabulate,
+    COSINE, DOT, EUCLIDEAN, MANHATTAN, Rows, Table, aligned, copy_row, fill_panels, first_least,
+    make_rows, measure, prefetch_row, tabulate,
 )
 from fastnn._kernels.functions cimport vexp
 from fastnn._kernels.integers cimport bits_equal
 from fastnn._kernels.team cimport Team, Worker, interrupted
 from fastnn._kernels.vectors cimport (
-    LANES, REAL_BITS, VECTOR_BYTES, ceil_div, equal, less, load, optional, padded, real, real_dtype,
+    LANES, REAL_BITS, ceil_div, equal, less, load, optional, padded, real, real_dtype,
     specialized_void, splat, store, vabs, vec, vmax, vmin, vsqrt, where,
 )
 
@@ -126,7 +126,7 @@ def online_steps(
 
 
 cdef void lay_out(Training* t, real* memory) noexcept nogil:
-    t.panels = <real*>(<char*>memory + -<size_t>memory % VECTOR_BYTES)
+    t.panels = <real*>aligned(memory)
     t.columns = t.panels + t.lanes * t.rows.width
     t.grid_rows = t.columns + t.lanes
     t.biases = t.grid_rows + t.lanes

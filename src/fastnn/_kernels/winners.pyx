@@ -10,7 +10,7 @@ from libc.stdint cimport int16_t, int32_t
 from libc.string cimport memcpy
 
 from fastnn._kernels.distances cimport (
-    DOT, MANHATTAN, Rows, Table, fill_panels, first_least, make_rows, prefetch_row,
+    DOT, MANHATTAN, Rows, Table, aligned, fill_panels, first_least, make_rows, prefetch_row,
     squared_distance, tabulate, view_rows,
 )
 from fastnn._kernels.integers cimport INT_LANES, ivec
@@ -96,7 +96,7 @@ cdef bint screen_rows(Search* search, const real[:, ::1] prototypes, Team team) 
         search.unscreened = False
         search.screen = Screen(
             &prototypes[0, 0], &centre[0], squares,
-            <ivec*>(&pairs[0] + -<size_t>&pairs[0] % VECTOR_BYTES),
+            <ivec*>aligned(&pairs[0]),
             sqrt(largest), n_units, n_vectors, width, n_pairs, search.rows.metric,
         )
         team.run(
@@ -139,7 +139,7 @@ cdef int tabulate_rows(Search* search, const real[:, ::1] prototypes, Team team)
     """Measure the unscreened rows against every unit, or all rows if no winners are wanted."""
     cdef Py_ssize_t width = search.rows.width, lanes = padded(search.n_units)
     cdef unsigned char[::1] memory = np.empty(lanes * width * sizeof(real) + VECTOR_BYTES, np.uint8)
-    cdef real* panels = <real*>(&memory[0] + -<size_t>&memory[0] % VECTOR_BYTES)
+    cdef real* panels = <real*>aligned(&memory[0])
     with nogil:
         fill_panels(panels, &prototypes[0, 0], search.n_units, width)
         search.panels = panels

@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from fastnn._core.epochs import Epochs, run_epochs, start_history
 from fastnn._core.kernels import kernels
 from fastnn._core.parameters import NON_NEGATIVE, Rule, check_parameters, number, one_of
+from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array
 from fastnn._core.validation import (
@@ -22,7 +23,7 @@ from fastnn._core.validation import (
     make_rng,
     require_memory,
 )
-from fastnn.competitive.fitting import all_or_nothing, checked_scaling, require_fitted
+from fastnn.competitive.fitting import checked_scaling, require_fitted
 from fastnn.competitive.rows import BLOCK_VALUES, Rows, Totals
 from fastnn.competitive.schedules import (
     SCHEDULE_EPOCHS,
@@ -95,8 +96,7 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """The winning unit of each row, and its distance from the row."""
         with thread_team(self.n_threads) as team:
             rows, space, prototypes = self._query(X, team)
-            units, measures = zip(*rows.nearest(space, prototypes), strict=True)
-        return np.concatenate(units)[:, 0], space.distances(np.concatenate(measures)[:, 0])
+            return rows.winners(space, prototypes)
 
     def transform(self, X: ArrayLike) -> Array:
         """The distance from each row to each unit, of shape (n_samples, n_units)."""

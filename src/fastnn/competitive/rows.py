@@ -85,6 +85,10 @@ class Rows:
     def labels(self, space: Space, prototypes: Array) -> Array:
         return self.gather(units[:, 0] for units, _ in self.nearest(space, prototypes))
 
+    def winners(self, space: Space, prototypes: Array) -> tuple[Array, Array]:
+        units, measures = zip(*self.nearest(space, prototypes), strict=True)
+        return np.concatenate(units)[:, 0], space.distances(np.concatenate(measures)[:, 0])
+
     def average(self, parts: Iterator[Array]) -> float:
         """The weighted mean of one value per row, given block by block."""
         total, end = 0.0, 0

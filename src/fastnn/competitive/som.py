@@ -20,7 +20,7 @@ from fastnn._core.parameters import (
 from fastnn._core.threads import serial_blas
 from fastnn._core.types import Array, Callback, Seed
 from fastnn._core.validation import check_shaped
-from fastnn.competitive.fitting import checked_scaling
+from fastnn.competitive.fitting import checked_scaling, chosen_scaling
 from fastnn.competitive.grid import NEIGHBORHOODS
 from fastnn.competitive.kohonen import KOHONEN_RULES
 from fastnn.competitive.readings import MapReadings
@@ -169,11 +169,7 @@ class SelfOrganizingMap(MapReadings):
             raise ValueError("neighborhood='mexican_hat' needs mode='online'.")
 
     def _start(self, rows: Rows) -> Array:
-        self.mean_ = self.scale_ = None
-        if self.standardize:
-            columns = rows.columns()
-            if columns.should_standardize(self.standardize):
-                self.mean_, self.scale_ = columns.mean, columns.scale
+        self.mean_, self.scale_ = chosen_scaling(rows, self.standardize)
         if not isinstance(self.init, str):
             return self._given_start(rows)
 

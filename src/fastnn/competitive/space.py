@@ -33,9 +33,12 @@ class Space(NamedTuple):
             factor = np.minimum(1 / scale, np.finfo(dtype).max)
             return cls(code, mean.astype(dtype), factor.astype(dtype))
         size = float(max(np.fmax.reduce(points, axis=None), -np.fmin.reduce(points, axis=None)))
-        if code == COSINE or not (size > 1e9 or np.finfo(dtype).tiny < size < 1e-6):
+        limits = np.finfo(dtype)
+        # Large values shrink no more than they must, in case they are outliers among small ones.
+        most = 3 * limits.maxexp // 8
+        if code == COSINE or not (size > 2.0**most or float(limits.tiny) < size < 1e-6):
             return cls(code)
-        zoom = 2.0 ** -min(math.frexp(size)[1], np.finfo(dtype).maxexp - 2)
+        zoom = 2.0 ** ((most if size > 1 else 0) - math.frexp(size)[1])
         return cls(code, np.zeros(width, dtype), np.full(width, zoom, dtype), zoom)
 
     def enter(self, points: Array) -> Array:

@@ -9,7 +9,7 @@ from scipy import linalg
 from fastnn._core.kernels import kernels
 from fastnn._core.threads import Team, serial_blas
 from fastnn._core.types import Array
-from fastnn.competitive.rows import Rows
+from fastnn.competitive.rows import Rows, block_totals
 from fastnn.competitive.space import COSINE, EUCLIDEAN, Space, directions
 
 SAMPLE_VALUES = 2**21
@@ -58,6 +58,15 @@ def spread_rows(
             chosen[unit], closest = trials[best], table[:, best, None]
             chances = weights * closest[:, 0]
     return points[chosen]
+
+
+def cluster_centres(points: Array, n_units: int, rng: np.random.Generator, team: Team) -> Array:
+    """A few steps of k-means."""
+    centres = spread_rows(points, np.ones(len(points)), n_units, rng, team)
+    for _step in range(5):
+        sums, counts, *_ = block_totals(Space(EUCLIDEAN), centres, False, points, None, team)
+        np.divide(sums, counts, out=centres, where=counts > 0)
+    return centres
 
 
 class Plane(NamedTuple):

@@ -1,0 +1,150 @@
+"""The start and the epochs of an LVQClassifier, which keep their state in its attributes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastnn._core.epochs import Epochs, start_history
+from fastnn._core.kernels import kernels
+from fastnn._core.types import Array
+from fastnn._core.validation import (
+    check_shaped,
+    make_rng,
+    require_memory,
+)
+from fastnn.competitive.fitting import (
+    checked_scaling,
+    chosen_scaling,
+    prototype_labels,
+)
+from fastnn.competitive.rows import Rows
+from fastnn.competitive.schedules import (
+    Schedule,
+    presentations,
+    value_at,
+)
+from fastnn.competitive.space import Space
+from fastnn.competitive.starts import cluster_centres
+
+# Each rule with its default rate.
+RULES: dict[str, Schedule] = {
+    "lvq1": (0.03, 0),
+    "lvq2": (0.03, 0),
+    "lvq2.1": (0.01, 0),
+    "lvq3": (0.02, 0),
+    "olvq1": 0.3,
+    "glvq": (0.3, 0),
+    "gmlvq": (0.3, 0),
+}
+
+
+def start(model: Any, rows: Rows, classes: Any) -> None:
+    model.rng_ = make_rng(model.random_state)
+    start_history(model)
+    model.omega_ = model.unit_rates_ = None
+    model.mean_, model.scale_ = chosen_scaling(rows, model.standardize)
+    model.classes_ = np.unique(classes)
+    if not isinstance(model.init, str):
+        shape = (None, rows.shape[1])
+        model.prototypes_ = check_shaped("init[0]", model.init[0], shape, rows.dtype, copy=True)
+        model.prototype_labels_ = np.array(model.init[1])
+        model.classes_ = np.union1d(model.classes_, prototype_labels(model))
+
+
+def class_codes(model: Any, labels: Array) -> Array:
+    codes = np.searchsorted(model.classes_, labels).clip(max=len(model.classes_) - 1)
+    if (unknown := labels[model.classes_[codes] != labels]).size:
+        raise ValueError(f"The label {unknown[0]} is not among the classes {model.classes_}.")
+    return codes.astype(np.int32)
+
+
+def add_prototypes(model: Any, rows: Rows, codes: Array) -> None:
+    """Give prototypes to each class that has rows here, but none yet."""
+    found, labels = [], []
+    if hasattr(model, "prototypes_"):
+        found, labels = (
+            [checked_state(model, rows.dtype)[1]],
+            [*class_codes(model, prototype_labels(model))],
+        )
+    weights = np.ones(len(codes)) if rows.weights is None else rows.weights.astype(float)
+    for code in np.setdiff1d(np.flatnonzero(np.bincount(codes, weights)), labels):
+        if not isinstance(model.init, str):
+            raise ValueError(f"init has no prototype for the class {model.classes_[code]}.")
+        members = np.flatnonzero((codes == code) & (weights > 0))
+        count = min(_count_for(model, code, len(members)), len(members))
+        size = min(count if model.init == "sample" else 40 * count, len(members))
+        chances = weights[members] / weights[members].sum()
+        points = rows.take(model.rng_.choice(members, size, replace=False, p=chances))
+        space = Space.around(points, "euclidean", *checked_scaling(model))
+        if size > count:
+            centres = cluster_centres(space.enter(points), count, model.rng_, rows.team)
+            points = space.leave(centres)
+        found.append(points)
+        labels += [code] * count
+    model.prototypes_, model.prototype_labels_ = np.concatenate(found), model.classes_[labels]
+
+
+def _count_for(model: Any, code: int, n_rows: int) -> int:
+    counts: Any = model.prototypes_per_class
+    if isinstance(counts, str):
+        return min(max(round(math.sqrt(n_rows) / 2), 3), 30)
+    if np.ndim(counts) and len(counts) != len(model.classes_):
+        raise ValueError(f"prototypes_per_class needs {len(model.classes_)} numbers, or one.")
+    return counts[code] if np.ndim(counts) else counts
+
+
+def prepare_metric(model: Any, rows: Rows) -> None:
+    if model.rule != "gmlvq" or model.omega_ is not None:
+        return
+    width = rows.shape[1]
+    require_memory(32.0 * width**2, "The relevance matrix", "Use rule='glvq'.")
+    model.omega_ = np.eye(width, dtype=rows.dtype) / math.sqrt(width)
+    if model.scale_ is None:  # images of rows far from the origin would lose their differences
+        columns = rows.columns()
+        model.mean_, model.scale_ = columns.mean, np.full(width, columns.deviation.max() or 1)
+
+
+def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
+    steps, dtype, width = kernels("lvq", rows.dtype).online_steps, rows.dtype, rows.shape[1]
+    schedule = RULES[model.rule] if isinstance(model.learning_rate, str) else model.learning_rate
+    cap = float(value_at(schedule, 0))
+    schedule, most = (1, 1 / (cap or 1)) if model.rule == "olvq1" else (schedule, 1)
+    ratio = (1 - model.window) / (1 + model.window)
+    kind, relevance_rate = list(RULES).index(model.rule), model.relevance_rate / width
+    rule = (kind, ratio, model.epsilon, model.steepness, cap, relevance_rate)
+    size = 4096 if model.rule == "gmlvq" else 2**18  # omega is normalised after each run
+    extent = float(np.abs(model.prototypes_).max())
+    while True:
+        space, prototypes, omega = checked_state(model, dtype)
+        moving, labels = space.enter(prototypes).copy(), class_codes(model, prototype_labels(model))
+        unit_rates = np.full(len(moving), cap, dtype)
+        if model.unit_rates_ is not None:
+            unit_rates[: len(model.unit_rates_)] = model.unit_rates_
+        loss, count = 0.0, 0
+        for run, progress, weights in presentations(model, len(codes), rows.weights, size):
+            weights = np.ones(1) if weights is None else weights
+            rates = np.minimum(value_at(schedule, progress) * weights, most).astype(dtype)
+            losses = steps(
+                rows.X, space, codes, run, rates, rule, moving, labels, unit_rates, omega,
+                rows.team,
+            )  # fmt: skip
+            loss, count = loss + float((losses * weights).sum()), count + len(run)
+            if model.rule == "gmlvq":
+                omega /= np.sqrt(np.square(omega).sum())
+        moved = space.leave(moving)
+        if not float(np.abs(moved).max()) <= 1e6 * extent:
+            extent = max(extent, float(rows.X.max()), -float(rows.X.min()))
+        if not float(np.abs(moved).max()) <= 1e6 * extent:
+            yield math.inf
+        model.prototypes_, model.omega_ = moved, omega
+        model.unit_rates_ = unit_rates if model.rule == "olvq1" else None
+        yield loss / count
+
+
+def checked_state(model: Any, dtype: Any) -> tuple[Space, Array, Any]:
+    width, omega = model.n_features_in_, model.omega_
+    prototypes = check_shaped("prototypes_", model.prototypes_, (None, width), dtype)
+    if omega is not None:
+        omega = check_shaped("omega_", omega, (width, width), dtype, copy=True)
+    return Space.around(prototypes, "euclidean", *checked_scaling(model)), prototypes, omega
