@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
 from fastnn.competitive.grid import NEIGHBORHOODS, Grid
-from fastnn.competitive.space import COSINE, DOT, EUCLIDEAN, MANHATTAN, Space
+from fastnn.competitive.space import COSINE, DOT, EUCLIDEAN, MANHATTAN, Space, directions
 from tests.twins import SIZES, assert_twins
 
 
@@ -36,3 +37,18 @@ def test_steps_shared_between_threads(build, dtype, rng, metric):
 
 def test_far_from_the_origin(build, dtype, rng):
     compare(rng, dtype, Grid(6, 7), 40, Space(EUCLIDEAN), "gaussian", offset=100)
+
+
+@pytest.mark.parametrize("metric", [EUCLIDEAN, COSINE, DOT])
+def test_sparse_steps(build, dtype, rng, metric):
+    for i, n_units in enumerate(SIZES):
+        X = rng.normal(size=(30, 20)) * (rng.random((30, 20)) < 0.2)
+        X = sparse.csr_array(directions(X) if metric == COSINE else X, dtype=dtype)
+        rates, radii = (rng.random((2, 40)) * [[0.5], [3]]).astype(dtype)
+        rates[-3], radii[-3] = 1, 0
+        assert_twins(
+            "kohonen.sparse_steps", dtype, (X.indptr.astype(int), X.indices.astype(int), X.data),
+            metric, rng.integers(30, size=40), rng.normal(0, 0.3, (n_units, 20)).astype(dtype),
+            rates, radii, Grid(1, n_units).for_kernel(NEIGHBORHOODS[i % 3], 0.7, dtype),
+            (0.2 * (i % 2), 0.9, np.zeros(n_units, dtype)),
+        )  # fmt: skip

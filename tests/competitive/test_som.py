@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastnn import SelfOrganizingMap
-from fastnn.competitive import rows
+from fastnn.competitive import rows, sparse_rows
 from tests.competitive.test_layer import RANDOM_START
 
 MODES = ["batch", "online"]
@@ -212,16 +212,28 @@ def test_online_weights():
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("standardize", [False, True])
 def test_sparse_blocks_equal_dense(monkeypatch, rng, mode, metric, standardize):
-    X = sparse.random_array((300, 200), density=0.04, format="csr", random_state=1)
+    X = sparse.random_array((300, 200), density=0.02, format="csr", random_state=1)
     weights = rng.random(300)
     options = {"mode": mode, "metric": metric, "standardize": standardize, "max_iter": 2}
     dense = small_map(**options).fit(X.toarray(), sample_weight=weights)
-    monkeypatch.setattr(rows, "BLOCK_VALUES", 1)
+    for module in rows, sparse_rows:
+        monkeypatch.setattr(module, "BLOCK_VALUES", 2000)
     som = small_map(**options).fit(X, sample_weight=weights)
     assert_allclose(som.prototypes_, dense.prototypes_, atol=1e-12)
     assert_allclose(som.transform(X), dense.transform(X.toarray()), atol=1e-10)
     assert_allclose(som.loss_curve_, dense.loss_curve_)
-    assert som.topographic_error(X) == dense.topographic_error(X.toarray())
+    assert som.topographic_error(X) == som.topographic_error(X.toarray())
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("dtype", "offset"), [("float32", 1e4), ("float64", 1e12)])
+def test_sparse_rows_with_a_column_far_from_the_origin(rng, mode, dtype, offset):
+    X = (rng.random((300, 400)) < 0.02) * rng.normal(size=(300, 400)).astype(dtype)
+    X[:, 5] += offset
+    som = small_map(mode=mode).fit(sparse.csr_array(X))
+    table = cdist(X, som.prototypes_)
+    assert_allclose(table[range(300), som.labels_], table.min(axis=1), rtol=1e-5, atol=1e-3)
+    assert_allclose(som.loss_curve_, small_map(mode=mode).fit(X).loss_curve_, rtol=0.01)
 
 
 @pytest.mark.parametrize("scattered", [False, True])

@@ -77,7 +77,7 @@ cdef Matching make_matching(
 ) except *:
     return Matching(
         &rows[0, 0], <uint64_t*>&prototypes[0, 0], len(rows), len(prototypes), rows.shape[1],
-        ceil_div(CHUNK_WORDS, (len(prototypes) + 1) * rows.shape[1]), &units[0], NULL,
+        4 * ceil_div(CHUNK_WORDS, 4 * len(prototypes) * rows.shape[1] + 4), &units[0], NULL,
         0, 0, NULL, 0, 0,
     )
 
@@ -99,16 +99,23 @@ def nearest(const uint64_t[:, ::1] rows, const uint64_t[:, ::1] prototypes, Team
 
 cdef void nearest_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Matching m = (<Matching*>job)[0]
-    cdef Py_ssize_t row, unit, j, n = m.n_words
-    cdef uint64_t distance, best
-    for row in range(chunk * m.chunk_rows, min((chunk + 1) * m.chunk_rows, m.n_rows)):
-        best = <uint64_t>-1  # the distance in the high half, the unit in the low
+    cdef Py_ssize_t row, unit, j, n = m.n_words, end = min((chunk + 1) * m.chunk_rows, m.n_rows)
+    cdef (const uint64_t*)[4] rows
+    cdef uint64_t[4] distances, best  # the best has the distance in its high half, and the unit
+    cdef int i
+    for row in range(chunk * m.chunk_rows, end, 4):
+        for i in range(4):
+            rows[i], best[i] = m.rows + min(row + i, end - 1) * n, <uint64_t>-1
         for unit in range(m.n_units):
-            distance = 0
+            for i in range(4):
+                distances[i] = 0
             for j in range(n):
-                distance += count_bits(m.rows[row * n + j] ^ m.prototypes[unit * n + j])
-            best = min(best, distance << 32 | <uint64_t>unit)
-        m.units[row], m.counts[row] = best & 0xffffffffU, best >> 32
+                for i in range(4):
+                    distances[i] += count_bits(rows[i][j] ^ m.prototypes[unit * n + j])
+            for i in range(4):
+                best[i] = min(best[i], distances[i] << 32 | <uint64_t>unit)
+        for i in range(min(end - row, 4)):
+            m.units[row + i], m.counts[row + i] = best[i] & 0xffffffffU, best[i] >> 32
 
 
 def resonate(

@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 
 from fastnn._kernels.integers cimport bits_equal, lowest_bit, prefetch, vleast
 from fastnn._kernels.vectors cimport (
-    LANES, VECTOR_BYTES, dot, load, load_first, load_upto, optional, padded, real, specialized_void,
+    LANES, VECTOR_BYTES, dot, load, load_first, load_upto, optional, real, specialized_void,
     splat, store, store_upto, vabs, vec, vmin, vsum,
 )
 
@@ -121,14 +121,14 @@ cdef inline void fill_panels(
     real* panels, const real* prototypes, Py_ssize_t count, Py_ssize_t width
 ) noexcept nogil:
     """The spare lanes repeat the last prototype."""
-    cdef Py_ssize_t i, j
-    cdef const real* source
-    cdef real* lane
-    for i in range(padded(count)):
-        source = prototypes + min(i, count - 1) * width
-        lane = panels + (i - i % LANES) * width + i % LANES
+    cdef Py_ssize_t lane, j, last = count - 1
+    while last >= 0:
         for j in range(width):
-            lane[j * LANES] = source[j]
+            for lane in range(LANES):
+                panels[j * LANES + lane] = prototypes[min(lane, last) * width + j]
+        panels += LANES * width
+        prototypes += LANES * width
+        last -= LANES
 
 
 cdef struct Table:

@@ -21,6 +21,6 @@ cdef extern from "integers.h" nogil:
     uint32_t bits_below(ivec a, ivec b)  # bit i is set if a < b in lane i
     uint32_t bits_equal(vec a, vec b)
 
-    int lowest_bit "__builtin_ctz"(uint32_t bits)
+    int lowest_bit "__builtin_ctzll"(uint64_t bits)
     int count_bits "__builtin_popcountll"(uint64_t bits)
     void prefetch "__builtin_prefetch"(const void* p)

@@ -1,35 +1,38 @@
 """Learning vector quantisation, one row at a time.
 
-Few prototypes move in a step. So the distances of a block of rows are tabulated at its start, by
-all threads, and serve as lower bounds once each prototype's travel since then is taken off. Only
-the prototypes whose bound could beat the best so far are measured again.
+Few prototypes move in a step. So all threads screen a run of rows at its start, for lower bounds on
+their distances, which still hold once each prototype's travel since then is taken off. A step
+measures only the prototypes whose bound could beat the best so far.
 """
 
 import numpy as np
 
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t
+from libc.stdint cimport int16_t, int32_t
 from libc.string cimport memset
 
 from fastnn._kernels.distances cimport (
-    EUCLIDEAN, Table, aligned, copy_row, fill_panels, make_rows, prefetch_row, tabulate,
+    EUCLIDEAN, aligned, copy_row, make_rows, prefetch_row, view_rows,
 )
+from fastnn._kernels.integers cimport prefetch
 from fastnn._kernels.relevances cimport train_relevances
+from fastnn._kernels.screen cimport (
+    BLOCK, Screen, bound_block, make_screen, round_units, screen_bytes, survey_units,
+    workspace_bytes,
+)
 from fastnn._kernels.subclasses cimport (
     ANY, RIGHT, Margin, Match, Rule, Training, find_margin, search,
 )
 from fastnn._kernels.team cimport Team, Worker
 from fastnn._kernels.vectors cimport (
-    LANES, ceil_div, load, load_upto, padded, real, real_dtype, splat, store, store_upto, vec, vmin,
-    vsqrt,
+    LANES, ceil_div, load_upto, padded, real, real_dtype, splat, store_upto, vec,
 )
 
 cdef enum:  # in the order of fastnn.competitive.lvq_training.RULES
     LVQ1, LVQ2, LVQ21, LVQ3, OLVQ1, GLVQ, GMLVQ
 
 cdef enum:
-    CHUNK_ROWS = 32
-    BLOCK = 128
+    RUN = 192
     FEW_UNITS = 8  # it is quicker to measure them all than to bound them
 
 
@@ -52,12 +55,14 @@ def online_steps(
     t.unit_rates, t.losses, t.prototypes = &unit_rates[0], &loss_view[0], &prototypes[0, 0]
     t.n_units, t.lanes, t.first = len(prototypes), padded(len(prototypes)), 0
     t.omega = &omega[0, 0] if t.rule.kind == GMLVQ else NULL
-    t.bounded = t.n_units > FEW_UNITS and not t.omega
-    cdef real[::1] memory = np.zeros((3 + BLOCK) * t.lanes + BLOCK * width + LANES, real_dtype())
+    t.bounded = False
+    cdef real[::1] memory = np.zeros((3 + RUN) * t.lanes + width + LANES, real_dtype())
     t.labels = <real*>aligned(&memory[0])
     t.travel, t.costs, t.bounds = t.labels + t.lanes, t.labels + 2 * t.lanes, t.labels + 3 * t.lanes
-    t.block, t.compared = t.bounds + BLOCK * t.lanes, t.prototypes
-    cdef Py_ssize_t chunk_bytes = CHUNK_ROWS * (width + t.lanes) * sizeof(real)
+    t.row, t.compared = t.bounds + RUN * t.lanes, t.prototypes
+    cdef unsigned char[::1] screen = np.empty(screen_bytes(t.n_units, width), np.uint8)
+    t.screen = make_screen(prototypes, EUCLIDEAN, &screen[0])
+    cdef size_t scratch = padded(BLOCK * width) * sizeof(real) + workspace_bytes(&t.screen)
     with nogil:
         for unit in range(t.n_units):
             t.labels[unit] = labels[unit]
@@ -66,48 +71,48 @@ def online_steps(
         if t.omega:
             team.run(train_relevances, &t, 1, 0, (t.n_units + 9) * width * sizeof(real))
         while t.first < t.n_steps:
-            t.count = min(t.n_steps - t.first, <Py_ssize_t>BLOCK)
-            team.run(
-                prepare_chunk, &t, ceil_div(t.count, CHUNK_ROWS),
-                t.bounded * 1.0 * t.count * t.n_units * width, chunk_bytes,
-            )
-            team.run(train_block, &t, 1, 0, 0)
+            t.count = min(t.n_steps - t.first, <Py_ssize_t>RUN)
+            t.bounded = t.n_units > FEW_UNITS and survey_units(&t.screen)
+            if t.bounded:
+                team.run(round_prototypes, &t.screen, 1, 0, scratch)
+                team.run(
+                    bound_chunk, &t, ceil_div(t.count, BLOCK), 0.25 * t.count * t.n_units * width,
+                    scratch,
+                )
+            team.run(train_run, &t, 1, 0, 0)
     return losses
 
 
-cdef void prepare_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    """Fetch some of the block's rows, and bound their distances."""
+cdef void round_prototypes(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Py_ssize_t vector
+    for vector in range((<Screen*>job).n_vectors):
+        round_units(<Screen*>job, vector, <int16_t*>worker.scratch)
+
+
+cdef void bound_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Training* t = <Training*>job
-    cdef Py_ssize_t i, unit, first = chunk * CHUNK_ROWS, width = t.rows.width, lanes = t.lanes
-    cdef Py_ssize_t count = min(t.count - first, <Py_ssize_t>CHUNK_ROWS), step = t.first + first
-    cdef real* rows = t.block + first * width
-    cdef real* panels = <real*>worker.scratch
-    cdef real* table = panels + CHUNK_ROWS * width
-    cdef real* bounds = t.bounds + first * lanes
+    cdef Py_ssize_t i, first = chunk * BLOCK, width = t.rows.width
+    cdef Py_ssize_t count = min(t.count - first, <Py_ssize_t>BLOCK), step = t.first + first
+    cdef real* rows = <real*>worker.scratch
     for i in range(count):
         prefetch_row(&t.rows, t.order[min(step + i + 4, t.n_steps - 1)])
         copy_row(&t.rows, t.order[step + i], rows + i * width)
-    if not t.bounded:
-        return
-    # The rows lie across the lanes, so that the prototypes can stay as the steps need them.
-    fill_panels(panels, rows, count, width)
-    tabulate(
-        Table(table, t.prototypes, panels, CHUNK_ROWS, t.n_units, count, width), EUCLIDEAN, False
+    bound_block(
+        &t.screen, rows + padded(BLOCK * width), rows, count, rows, t.bounds + first * t.lanes
     )
-    for i in range(t.n_units * CHUNK_ROWS // LANES):
-        store(table + i * LANES, vmin(vsqrt(load(table + i * LANES)) * splat(0.999), splat(1e30)))
-    for i in range(count):
-        for unit in range(t.n_units):
-            bounds[i * lanes + unit] = table[unit * CHUNK_ROWS + i]
 
 
-cdef void train_block(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+cdef void train_run(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Training* t = <Training*>job
-    cdef Py_ssize_t i, step
+    cdef Py_ssize_t i, step, ahead, unit
     memset(t.travel, 0, t.n_units * sizeof(real))
     for i in range(t.count):
-        step = t.first + i
-        t.x, t.own_bounds = t.block + i * t.rows.width, t.bounds + i * t.lanes
+        step, ahead = t.first + i, t.order[min(t.first + i + 4, t.n_steps - 1)]
+        prefetch_row(&t.rows, ahead)
+        prefetch(t.classes + ahead)
+        for unit in range(0, t.lanes, 8):
+            prefetch(t.bounds + (i + 4) * t.lanes + unit)
+        t.x, t.own_bounds = view_rows(&t.rows, t.order[step], 1, t.row), t.bounds + i * t.lanes
         t.label = t.classes[t.order[step]]
         if t.rule.kind == GLVQ:
             t.losses[step] = step_by_margin(t, t.rates[step])

@@ -30,12 +30,12 @@ cdef inline void train_relevances(void* job, Py_ssize_t chunk, Worker* worker) n
         if interrupted(worker):
             return
         project(images + i * n, t.omega, t.prototypes + i * n, n)
-    t.x, t.compared, t.first = t.block, images, t.n_steps
+    t.x, t.compared, t.first = t.row, images, t.n_steps
     for step in range(t.n_steps):
         if step * n % 1024 < n and interrupted(worker):
             return
         copy_row(&t.rows, t.order[step], x)
-        project(t.block, t.omega, x, n)
+        project(t.row, t.omega, x, n)
         t.label = t.classes[t.order[step]]
         m = find_margin(t, t.rates[step])
         t.losses[step] = m.loss

@@ -6,16 +6,17 @@ unit whose score is further than twice that from the best cannot be the winner.
 """
 
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport INT32_MAX, int16_t, int32_t, uint32_t
+from libc.stdint cimport INT32_MAX, int16_t, int32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from fastnn._kernels.distances cimport DOT, measure, squared_distance
+from fastnn._kernels.distances cimport DOT, aligned, measure, squared_distance
 from fastnn._kernels.integers cimport (
     INT_LANES, bits_below, ileast, imin, isplat, isplat_pair, ivec, lowest_bit, pair_products,
-    store_rounded,
+    prefetch, store_rounded,
 )
 from fastnn._kernels.vectors cimport (
-    LANES, REAL_BITS, VECTOR_BYTES, ceil_div, load, load_first, real, specialized_void, splat, vec,
+    LANES, REAL_BITS, VECTOR_BYTES, add_scaled, ceil_div, load, load_first, padded, real,
+    specialized_void, splat, store, vec, vmax, vsqrt,
 )
 
 cdef enum:
@@ -26,7 +27,7 @@ cdef enum:
 
 cdef struct Screen:
     const real* prototypes
-    const real* centre
+    real* centre
     real* half_squares  # |w|^2 / 2 for each unit, in units of radius^2
     ivec* pairs  # -w, rounded: for each INT_LANES units, one vector per pair of columns
     double radius
@@ -35,9 +36,42 @@ cdef struct Screen:
 
 
 cdef struct Passed:
-    # the units of one vector that passed for one row
-    int32_t row, vector
-    uint32_t bits
+    # which of 64 units, from `first` on, passed for one row
+    int32_t row, first
+    uint64_t bits
+
+
+cdef inline size_t screen_bytes(Py_ssize_t n_units, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t n_vectors = ceil_div(n_units, INT_LANES) * ceil_div(width, 2)
+    return (n_vectors + 1) * VECTOR_BYTES + (width + n_units) * sizeof(real)
+
+
+cdef inline Screen make_screen(const real[:, ::1] prototypes, int metric, void* memory) noexcept:
+    cdef Screen s
+    s.prototypes, s.metric, s.pairs = &prototypes[0, 0], metric, <ivec*>aligned(memory)
+    s.n_units, s.width = prototypes.shape[0], prototypes.shape[1]
+    s.n_vectors, s.n_pairs = ceil_div(s.n_units, INT_LANES), ceil_div(s.width, 2)
+    s.centre = <real*>(s.pairs + s.n_vectors * s.n_pairs)
+    s.half_squares, s.radius = s.centre + s.width, 0
+    return s
+
+
+cdef inline bint survey_units(Screen* s) noexcept nogil:
+    """Find the prototypes' centre and radius. False if they are too far apart to be screened."""
+    cdef Py_ssize_t unit
+    cdef real largest = 1e-30
+    memset(s.centre, 0, s.width * sizeof(real))
+    for unit in range(0 if s.metric == DOT else s.n_units):
+        add_scaled(s.centre, s.centre, 1.0 / s.n_units, s.prototypes + unit * s.width, s.width)
+    for unit in range(s.n_units):
+        s.half_squares[unit] = squared_distance(s.prototypes + unit * s.width, s.centre, s.width)
+        if not s.half_squares[unit] < 1e30:
+            return False
+        largest = max(largest, s.half_squares[unit])
+    for unit in range(s.n_units):
+        s.half_squares[unit] /= 2 * largest
+    s.radius = sqrt(largest)
+    return True
 
 
 cdef inline Py_ssize_t rounded_step(Py_ssize_t width) noexcept nogil:
@@ -59,13 +93,14 @@ cdef inline void round_row(
 cdef inline void round_units(Screen* s, Py_ssize_t vector, int16_t* buffer) noexcept nogil:
     """Fill the pairs of one vector of units."""
     cdef int32_t* lanes = <int32_t*>(s.pairs + vector * s.n_pairs)
-    cdef Py_ssize_t lane, pair, first = vector * INT_LANES
-    memset(lanes, 0, s.n_pairs * VECTOR_BYTES)
+    cdef Py_ssize_t lane, pair, n_pairs = s.n_pairs, first = vector * INT_LANES
+    if first + INT_LANES > s.n_units:
+        memset(lanes, 0, n_pairs * VECTOR_BYTES)
     for lane in range(min(s.n_units - first, <Py_ssize_t>INT_LANES)):
         round_row(
             buffer, s.prototypes + (first + lane) * s.width, s.centre, -REACH / s.radius, s.width
         )
-        for pair in range(s.n_pairs):
+        for pair in range(n_pairs):
             memcpy(lanes + pair * INT_LANES + lane, buffer + 2 * pair, 4)
 
 
@@ -75,6 +110,7 @@ cdef struct Workspace:
     ivec* scores
     int16_t* rows
     Passed* passed
+    const char* ahead  # the next block's rows, to be fetched from memory meanwhile
 
 
 cdef inline size_t workspace_bytes(const Screen* s) noexcept nogil:
@@ -84,9 +120,11 @@ cdef inline size_t workspace_bytes(const Screen* s) noexcept nogil:
     )
 
 
-cdef inline Workspace make_workspace(const Screen* s, void* memory) noexcept nogil:
+cdef inline Workspace make_workspace(
+    const Screen* s, void* memory, const real* ahead
+) noexcept nogil:
     cdef Workspace w
-    w.biases = <ivec*>memory
+    w.biases, w.ahead = <ivec*>memory, <const char*>ahead
     w.least = w.biases + s.n_vectors
     w.scores = w.least + BLOCK
     w.rows = <int16_t*>(w.scores + BLOCK * s.n_vectors)
@@ -104,12 +142,16 @@ cdef inline specialized_void _score_panel(
     cdef Py_ssize_t step = rounded_step(s.width)
     cdef const ivec* units = s.pairs + vector * n_pairs
     cdef Workspace at = w[0]
+    cdef const char* ahead = at.ahead
+    cdef Py_ssize_t stride = 12 * sizeof(real) if vector == 0 else 0
     cdef int i, v
     for row in range(0, n_rows, 6):
         for i in range(6):
             for v in range(breadth):
                 sums[i][v] = at.biases[vector + v]
         for pair in range(n_pairs):
+            prefetch(ahead)
+            ahead += stride
             for i in range(6):
                 x = isplat_pair(at.rows + (row + i) * step + 2 * pair)
                 for v in range(breadth):
@@ -138,22 +180,24 @@ cdef inline void _score(const Screen* s, const Workspace* w, Py_ssize_t n_rows) 
         _score_panel(s, w, n_rows, vector, 1)
 
 
-cdef inline void _round_block(
-    const Screen* s, const Workspace* w, const real* x, Py_ssize_t n_rows, bint* usable
+cdef inline double _round_block(
+    const Screen* s, const Workspace* w, const real* x, Py_ssize_t n_rows, real* squares
 ) noexcept nogil:
-    """Round the rows, and the units' biases, to one scale. A row with NaN is not usable."""
-    cdef Py_ssize_t row, unit, step = rounded_step(s.width)
-    cdef real square, largest = 1e-30
+    """Round the rows, and the units' biases, to one scale, and return what 1 in a score stands for.
+
+    `squares` get the rows' squared distances from the centre. Unless that is finite, a row's
+    scores mean nothing.
+    """
+    cdef Py_ssize_t row, unit, width = s.width, step = rounded_step(width)
+    cdef real largest = 1e-30
     for row in range(n_rows):
-        square = squared_distance(x + row * s.width, s.centre, s.width)
-        usable[row] = square < INFINITY
-        largest = max(largest, square if usable[row] else 0)
+        squares[row] = squared_distance(x + row * width, s.centre, width)
+        largest = max(largest, squares[row] if squares[row] < INFINITY else 0)
     cdef double radius = sqrt(largest) if s.metric == DOT else max(sqrt(largest), s.radius)
-    for row in range(n_rows):
-        if usable[row]:
-            round_row(w.rows + row * step, x + row * s.width, s.centre, REACH / radius, s.width)
     for row in range(6 * ceil_div(n_rows, 6)):
-        if row >= n_rows or not usable[row]:
+        if row < n_rows and squares[row] < INFINITY:
+            round_row(w.rows + row * step, x + row * width, s.centre, REACH / radius, width)
+        else:
             memset(w.rows + row * step, 0, step * sizeof(int16_t))
 
     cdef real scale = 0 if s.metric == DOT else s.radius / radius * REACH * REACH
@@ -163,6 +207,7 @@ cdef inline void _round_block(
     w.biases[s.n_vectors - 1] = isplat(INT32_MAX)
     for unit in range(n_units):
         biases[unit] = <int32_t>(scale * half_squares[unit])
+    return radius * s.radius / REACH / REACH
 
 
 cdef inline double _margin(Py_ssize_t width) noexcept nogil:
@@ -179,30 +224,34 @@ cdef inline int32_t _second_least(ivec* least) noexcept nogil:
 
 
 cdef inline specialized_void screen_block(
-    const Screen* s, void* memory, const real* x, Py_ssize_t n_rows, int k,
+    const Screen* s, void* memory, const real* x, Py_ssize_t n_rows, const real* ahead, int k,
     int32_t* units, real* measures,
 ) noexcept nogil:
     """The k (1 or 2) nearest units of up to BLOCK rows, or UNSCREENED for a row with NaN."""
-    cdef Workspace w = make_workspace(s, memory)
-    cdef bint[BLOCK] usable
-    _round_block(s, &w, x, n_rows, usable)
+    cdef Workspace w = make_workspace(s, memory, ahead)
+    cdef real[BLOCK] squares
+    _round_block(s, &w, x, n_rows, squares)
     _score(s, &w, n_rows)
 
     # Which units pass is unpredictable, so they are listed, and then visited, without branches.
-    cdef Py_ssize_t row, vector, n_vectors = s.n_vectors, width = s.width
+    cdef Py_ssize_t row, v, first, n_units = s.n_units, width = s.width
     cdef long long best, margin = <long long>_margin(width) + 1
     cdef Passed* end = w.passed
     cdef ivec limit
-    cdef uint32_t bits
+    cdef const ivec* scores
+    cdef uint64_t bits
     for row in range(n_rows):
         units[k * row] = units[k * row + k - 1] = UNSCREENED
         measures[k * row] = measures[k * row + k - 1] = INFINITY
-        if usable[row]:
+        if squares[row] < INFINITY:
             best = ileast(w.least[row]) if k == 1 else _second_least(w.least + row)
             limit = isplat(min(best + margin, <long long>INT32_MAX))
-            for vector in range(n_vectors):
-                bits = bits_below(w.scores[row * n_vectors + vector], limit)
-                end[0] = Passed(row, vector, bits)
+            for first in range(0, n_units, 64):
+                scores, bits = w.scores + row * s.n_vectors + first // INT_LANES, 0
+                for v in range(64 // INT_LANES):
+                    bits |= <uint64_t>bits_below(scores[v], limit) << v * INT_LANES
+                bits &= <uint64_t>-1 >> max(first + 64 - n_units, 0)
+                end[0] = Passed(row, first, bits)
                 end += bits != 0
 
     cdef Passed* passed = w.passed
@@ -211,7 +260,7 @@ cdef inline specialized_void screen_block(
     cdef bint nearer
     while passed < end:
         row, bits = passed.row, passed.bits
-        unit = passed.vector * INT_LANES + lowest_bit(bits)
+        unit = passed.first + lowest_bit(bits)
         passed.bits = bits = bits & (bits - 1)
         passed += bits == 0
         found = measure(x + row * width, s.prototypes + unit * width, width, s.metric)
@@ -221,3 +270,23 @@ cdef inline specialized_void screen_block(
             measures[2 * row + 1] = measures[2 * row] if nearer else found
         units[k * row] += nearer * (unit - units[k * row])
         measures[k * row] = min(found, measures[k * row])
+
+
+cdef inline void bound_block(
+    const Screen* s, void* memory, const real* x, Py_ssize_t n_rows, const real* ahead, real* bounds
+) noexcept nogil:
+    """Lower bounds on the Euclidean distances of up to BLOCK rows, padded to whole vectors."""
+    cdef Workspace w = make_workspace(s, memory, ahead)
+    cdef real[BLOCK] squares
+    cdef real base, scale = 2 * _round_block(s, &w, x, n_rows, squares)
+    cdef Py_ssize_t row, i, lanes = padded(s.n_units)
+    cdef const int32_t* scores
+    _score(s, &w, n_rows)
+    for row in range(n_rows):
+        scores = <int32_t*>(w.scores + row * s.n_vectors)
+        base = 0.9999 * squares[row] - scale * _margin(s.width)
+        base = base if base < 1e37 else -INFINITY
+        for i in range(lanes):
+            bounds[row * lanes + i] = base + scale * scores[i]
+    for i in range(n_rows * lanes // LANES):
+        store(bounds + i * LANES, vsqrt(vmax(load(bounds + i * LANES), splat(0))))

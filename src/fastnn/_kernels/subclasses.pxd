@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t
 
 from fastnn._kernels.distances cimport Rows, first_least, squared_distance
 from fastnn._kernels.integers cimport bits_equal, lowest_bit
+from fastnn._kernels.screen cimport Screen
 from fastnn._kernels.vectors cimport LANES, equal, load, real, splat, store, vec, vmin, where
 
 cdef enum:  # which prototypes a search looks at
@@ -24,6 +25,7 @@ cdef struct Match:
 cdef struct Training:
     Rows rows
     Rule rule
+    Screen screen
     const int32_t* classes
     const Py_ssize_t* order
     const real* rates
@@ -36,8 +38,8 @@ cdef struct Training:
     real* labels
     real* travel
     real* costs
-    real* bounds  # block x lanes
-    real* block
+    real* bounds  # for each row of the run
+    real* row
     # The step at hand: its row, class and bounds, and the prototypes that it is compared with.
     const real* x
     const real* compared
@@ -70,7 +72,7 @@ cdef inline Match search(Training* t, int among, Py_ssize_t skipped) noexcept no
     if not t.costs[likeliest] < INFINITY:
         return best
     consider(t, &best, likeliest)
-    cdef vec reach = splat(min(sqrt(best.square), 1e30))
+    cdef vec reach = splat(min(sqrt(best.square), 1e37))
     cdef unsigned int bits
     unit = 0
     while unit < t.lanes:
@@ -96,8 +98,9 @@ cdef struct Margin:
 
 cdef inline Margin find_margin(Training* t, real rate) noexcept nogil:
     """The loss f = logistic(steepness (d+ - d-) / (d+ + d-)), and the rates that descend it."""
-    cdef Match right = search(t, RIGHT, -1), wrong = search(t, WRONG, -1)
-    cdef Margin m = Margin(right, wrong, 0.5, 0, 0)
+    cdef Margin m
+    m.right, m.wrong = search(t, RIGHT, -1), search(t, WRONG, -1)
+    m.loss, m.right_rate, m.wrong_rate = 0.5, 0, 0
     cdef double total = <double>m.right.square + m.wrong.square
     if m.right.unit < 0 or m.wrong.unit < 0:
         m.loss = m.right.unit < 0

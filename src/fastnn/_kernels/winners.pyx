@@ -5,31 +5,35 @@ Prototypes are given in the `space` (see distances.pxd), and results are in it t
 
 import numpy as np
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY
 from libc.stdint cimport int16_t, int32_t
 from libc.string cimport memcpy
 
 from fastnn._kernels.distances cimport (
-    DOT, MANHATTAN, Rows, Table, aligned, fill_panels, first_least, make_rows, prefetch_row,
-    squared_distance, tabulate, view_rows,
+    MANHATTAN, Rows, Table, aligned, fill_panels, first_least, make_rows, tabulate, view_rows,
 )
-from fastnn._kernels.integers cimport INT_LANES, ivec
+from fastnn._kernels.integers cimport bits_equal
 from fastnn._kernels.screen cimport (
-    BLOCK, UNSCREENED, Screen, round_units, rounded_step, screen_block, workspace_bytes,
+    BLOCK, UNSCREENED, Screen, make_screen, round_units, rounded_step, screen_block, screen_bytes,
+    survey_units, workspace_bytes,
 )
-from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
+from fastnn._kernels.team cimport Team, Worker
+from fastnn._kernels.unit_sums cimport Sums, sum_chunk
 from fastnn._kernels.vectors cimport (
-    VECTOR_BYTES, add_scaled, ceil_div, dot, optional, padded, real, real_dtype,
+    LANES, VECTOR_BYTES, ceil_div, dot, less, load, optional, padded, real, real_dtype, splat,
+    store, vec, vmax, vmin, where,
 )
 
 cdef enum:
     CHUNK_COST = 1000000
-    BATCH = 512  # rows whose winners are sifted at a time
+    SCREEN_COST = 64  # vector operations for a row, however few the units and columns
+    NARROW_ROWS = 64
 
 
 cdef struct Search:
     Rows rows
     Screen screen
+    const real* prototypes
     const real* panels
     Py_ssize_t n_units, chunk_rows, k
     int32_t* units
@@ -57,7 +61,16 @@ def nearest(
     cdef real[:, ::1] measure_view = measures
     cdef Search search = make_search(X, space, prototypes.shape[0])
     search.k, search.units, search.measures = k, &unit_view[0, 0], &measure_view[0, 0]
-    if search.rows.metric == MANHATTAN or not screen_rows(&search, prototypes, team):
+    cdef Py_ssize_t width = X.shape[1]
+    if search.n_units * (width + 3) + 2 * LANES * width < SCREEN_COST * LANES:
+        search.prototypes, search.unscreened = &prototypes[0, 0], False
+        with nogil:
+            team.run(
+                narrow_chunk, &search, ceil_div(search.rows.count, search.chunk_rows),
+                search.rows.count * row_cost(&search) / 2,
+                NARROW_ROWS * (2 * width + search.n_units) * sizeof(real),
+            )
+    elif search.rows.metric == MANHATTAN or not screen_rows(&search, prototypes, team):
         units.fill(UNSCREENED)
         search.unscreened = True
     if search.unscreened:
@@ -77,30 +90,15 @@ def all_measures(const real[:, ::1] X, space, const real[:, ::1] prototypes, Tea
 
 cdef bint screen_rows(Search* search, const real[:, ::1] prototypes, Team team) except -1:
     """Search by the screen, unless the prototypes are too far apart for it."""
-    cdef Py_ssize_t unit, n_units = search.n_units, width = search.rows.width
-    cdef Py_ssize_t n_vectors = ceil_div(n_units, INT_LANES), n_pairs = ceil_div(width, 2)
-    cdef real[::1] centre = np.zeros(width + n_units, real_dtype())
-    cdef unsigned char[::1] pairs = np.empty((n_vectors * n_pairs + 1) * VECTOR_BYTES, np.uint8)
-    cdef real* squares = &centre[width]
-    cdef real largest = 1e-30
+    cdef Py_ssize_t n_units = search.n_units, width = search.rows.width
+    cdef unsigned char[::1] memory = np.empty(screen_bytes(n_units, width), np.uint8)
+    search.screen = make_screen(prototypes, search.rows.metric, &memory[0])
+    search.unscreened = False
     with nogil:
-        for unit in range(0 if search.rows.metric == DOT else n_units):
-            add_scaled(&centre[0], &centre[0], 1.0 / n_units, &prototypes[unit, 0], width)
-        for unit in range(n_units):
-            squares[unit] = squared_distance(&prototypes[unit, 0], &centre[0], width)
-            if not squares[unit] < 1e30:
-                return False
-            largest = max(largest, squares[unit])
-        for unit in range(n_units):
-            squares[unit] /= 2 * largest
-        search.unscreened = False
-        search.screen = Screen(
-            &prototypes[0, 0], &centre[0], squares,
-            <ivec*>aligned(&pairs[0]),
-            sqrt(largest), n_units, n_vectors, width, n_pairs, search.rows.metric,
-        )
+        if not survey_units(&search.screen):
+            return False
         team.run(
-            round_chunk, &search.screen, n_vectors, 16.0 * n_units * width,
+            round_chunk, &search.screen, search.screen.n_vectors, 16.0 * n_units * width,
             rounded_step(width) * sizeof(int16_t),
         )
         team.run(
@@ -122,17 +120,66 @@ cdef void screen_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nog
     cdef Py_ssize_t i, count, row = chunk * s.chunk_rows
     cdef Py_ssize_t end = min(row + s.chunk_rows, s.rows.count)
     cdef const real* x
+    cdef const real* ahead
+    cdef int32_t* units
+    cdef real* measures
     while row < end:
         count = min(end - row, <Py_ssize_t>BLOCK)
         x = view_rows(&s.rows, row, count, buffer)
+        ahead = s.rows.data + (row + count) * s.rows.width
+        units, measures = s.units + s.k * row, s.measures + s.k * row
         if s.k == 1:
-            screen_block(&s.screen, memory, x, count, 1, s.units + row, s.measures + row)
+            screen_block(&s.screen, memory, x, count, ahead, 1, units, measures)
         else:
-            screen_block(&s.screen, memory, x, count, 2, s.units + 2 * row, s.measures + 2 * row)
+            screen_block(&s.screen, memory, x, count, ahead, 2, units, measures)
         for i in range(row * s.k, (row + count) * s.k):
             if s.units[i] == UNSCREENED:
                 s.units[i - i % s.k], s.unscreened = UNSCREENED, True
         row += count
+
+
+cdef void narrow_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    """For few units and columns: the rows lie across the lanes, and try each unit in turn."""
+    cdef Search* s = <Search*>job
+    cdef Py_ssize_t i, count, width = s.rows.width, row = chunk * s.chunk_rows
+    cdef Py_ssize_t end = min(row + s.chunk_rows, s.rows.count)
+    cdef real* panels = <real*>worker.scratch
+    cdef real* buffer = panels + NARROW_ROWS * width
+    cdef real* table = buffer + NARROW_ROWS * width
+    while row < end:
+        count = min(end - row, <Py_ssize_t>NARROW_ROWS)
+        fill_panels(panels, view_rows(&s.rows, row, count, buffer), count, width)
+        tabulate(
+            Table(table, s.prototypes, panels, NARROW_ROWS, s.n_units, count, width),
+            s.rows.metric, False,
+        )
+        for i in range(ceil_div(count, LANES)):
+            record_lanes(s, row + i * LANES, end, table + i * LANES)
+        row += count
+
+
+cdef inline void record_lanes(
+    Search* s, Py_ssize_t row, Py_ssize_t end, const real* table
+) noexcept nogil:
+    cdef vec first = splat(UNSCREENED), second = first, best = splat(INFINITY), next_best = best
+    cdef vec found
+    cdef real[4][16] lanes
+    cdef Py_ssize_t i, rank, k = s.k
+    for i in range(s.n_units):
+        found = load(table + i * NARROW_ROWS)
+        second = where(less(found, best), first, where(less(found, next_best), splat(i), second))
+        first = where(less(found, best), splat(i), first)
+        next_best, best = vmin(vmax(found, best), next_best), vmin(found, best)
+    if bits_equal(first if k == 1 else second, splat(UNSCREENED)):
+        first, s.unscreened = splat(UNSCREENED), True
+    store(lanes[0], first)
+    store(lanes[1], second)
+    store(lanes[2], best)
+    store(lanes[3], next_best)
+    for rank in range(k):
+        for i in range(min(end - row, <Py_ssize_t>LANES)):
+            s.units[(row + i) * k + rank] = <int32_t>lanes[rank][i]
+            s.measures[(row + i) * k + rank] = lanes[2 + rank][i]
 
 
 cdef int tabulate_rows(Search* search, const real[:, ::1] prototypes, Team team) except -1:
@@ -189,15 +236,6 @@ cdef inline void record(Search* s, Py_ssize_t row, real* measures) noexcept nogi
                 measures[unit] = INFINITY
 
 
-cdef struct Sums:
-    Rows rows
-    const int32_t* units
-    const real* weights
-    double* totals
-    Py_ssize_t n_units, n_columns, n_bands, n_groups
-    bint gaps
-
-
 def unit_sums(
     const real[:, ::1] X, space, const int32_t[::1] units, const real[::1] weights,
     Py_ssize_t n_units, bint gaps, Team team not None,
@@ -222,43 +260,3 @@ def unit_sums(
             width * sizeof(real),
         )
     return totals.sum(axis=0) if n_bands > 1 else totals[0]
-
-
-cdef void sum_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Sums s = (<Sums*>job)[0]
-    cdef Py_ssize_t band = chunk // s.n_groups, group = chunk % s.n_groups
-    cdef int32_t low = chunk_start(group, s.n_groups, s.n_units)
-    cdef int32_t high = chunk_start(group + 1, s.n_groups, s.n_units)
-    cdef Py_ssize_t first = chunk_start(band, s.n_bands, s.rows.count)
-    cdef Py_ssize_t end = chunk_start(band + 1, s.n_bands, s.rows.count)
-    cdef Py_ssize_t[BATCH] mine
-    cdef Py_ssize_t i, row, count
-    while first < end and not interrupted(worker):
-        count = 0
-        for row in range(first, min(first + BATCH, end)):
-            mine[count] = row
-            count += (low <= s.units[row]) & (s.units[row] < high)
-        for i in range(count):
-            if s.n_groups > 1:
-                prefetch_row(&s.rows, mine[min(i + 4, count - 1)])
-            row = mine[i]
-            add_row(
-                s.totals + (band * s.n_units + s.units[row]) * s.n_columns,
-                view_rows(&s.rows, row, 1, <real*>worker.scratch),
-                s.weights[row] if s.weights else 1, s.rows.width, s.gaps,
-            )
-        first += BATCH
-
-
-cdef inline void add_row(
-    double* total, const real* x, double weight, Py_ssize_t width, bint gaps
-) noexcept nogil:
-    cdef Py_ssize_t j
-    if gaps:
-        for j in range(width):
-            total[j] += weight * (x[j] if x[j] == x[j] else 0)
-            total[width + j] += weight if x[j] == x[j] else 0
-    else:
-        for j in range(width):
-            total[j] += weight * x[j]
-        total[width] += weight

@@ -6,12 +6,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from fastnn._core.epochs import Epochs, run_epochs, start_history
-from fastnn._core.kernels import kernels
 from fastnn._core.parameters import NON_NEGATIVE, Rule, check_parameters, number, one_of
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, thread_team
@@ -24,7 +22,7 @@ from fastnn._core.validation import (
     require_memory,
 )
 from fastnn.competitive.fitting import checked_scaling, require_fitted
-from fastnn.competitive.rows import BLOCK_VALUES, Rows, Totals
+from fastnn.competitive.rows import Rows, Totals
 from fastnn.competitive.schedules import (
     SCHEDULE_EPOCHS,
     constant_or_pair,
@@ -34,6 +32,7 @@ from fastnn.competitive.schedules import (
     value_at,
 )
 from fastnn.competitive.space import DOT, METRICS, Space
+from fastnn.competitive.sparse_rows import SparseRows, is_very_sparse
 
 METRIC = one_of(*METRICS)
 KOHONEN_RULES = {
@@ -104,14 +103,7 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             rows, space, prototypes = self._query(X, team)
             n_bytes = rows.shape[0] * len(prototypes) * rows.dtype.itemsize
             require_memory(n_bytes, "The table of distances", "Use winners, or fewer rows.")
-            measure, targets = (
-                kernels("winners", rows.dtype).all_measures,
-                space.targets(prototypes),
-            )
-            if not sparse.issparse(rows.X):
-                return space.distances(measure(rows.X, space, targets, team))
-            parts = rows.map(lambda block, _, team: measure(block, space, targets, team))
-            return space.distances(rows.gather(parts))
+            return space.distances(rows.measures(space, prototypes))
 
     def quantization_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The mean distance, not squared, from a row to its winner."""
@@ -154,6 +146,7 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         resume = resume and hasattr(self, "prototypes_")
         with all_or_nothing(self), thread_team(self.n_threads) as team:
             rows = self._rows(X, sample_weight, team, reset=not resume)
+            rows.gaps = rows.gaps and rows.find_gaps()
             if not resume:
                 self.__dict__.pop("prototypes_", None)
                 self.rng_ = make_rng(self.random_state)
@@ -183,45 +176,37 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             yield totals.loss / totals.weight
 
     def _online_epochs(self, rows: Rows, mode: str) -> Epochs:
-        steps, dtype = kernels("kohonen", rows.dtype).online_steps, rows.dtype
-        neighborhood, radius = self._neighborhood(dtype)
-        scattered = sparse.issparse(rows.X)
-        size = max(BLOCK_VALUES // rows.shape[1], 64) if scattered else 2**18
         while True:
-            space, prototypes = self._state(dtype)
-            moving, wins = space.enter(prototypes).copy(), np.zeros(len(prototypes))
+            space, prototypes = self._state(rows.dtype)
+            steps, dtype, size = rows.stepper(space)
+            moving, wins = space.enter(prototypes).astype(dtype), np.zeros(len(prototypes))
+            neighborhood, radius = self._neighborhood(dtype)
             zoom = space.zoom * (space.zoom if space.metric == DOT else 1)
             biases = check_shaped("biases_", self.biases_, wins.shape, float)
             biases = (biases * zoom * bool(self.conscience)).astype(dtype)
             conscience = (self.conscience * zoom, self.conscience_decay, biases)
             loss = 0.0
             for run, progress, weights in presentations(self, rows.shape[0], rows.weights, size):
-                X, order = (rows.take(run), np.arange(len(run))) if scattered else (rows.X, run)
                 rates = step_rates(self.learning_rate, progress, weights, dtype)
                 radii = value_at(radius, progress).astype(dtype)
                 winners, measures = steps(
-                    X, space, rows.gaps, order, moving, rates, radii, neighborhood, conscience,
-                    rows.team,
-                )  # fmt: skip
+                    run, moving, rates, radii, neighborhood, conscience, rows.team
+                )
                 wins += np.bincount(winners, minlength=len(wins))
                 loss += space.loss(measures, weights)
             if not np.isfinite(moving).all():
                 yield math.inf
-            self.prototypes_, self.biases_ = space.leave(moving), biases.astype(float) / zoom
+            self.prototypes_ = space.leave(moving).astype(rows.dtype, copy=False)
+            self.biases_ = biases.astype(float) / zoom
             if mode == "online":
                 self._revive(rows, wins)
             yield loss / float(wins.sum())
 
     def _rows(self, X: Any, sample_weight: Any, team: Team, *, reset: bool) -> Rows:
-        options = {"reset": reset, "accept_csr": True}
-        gaps = False
-        try:
-            X = check_samples(self, X, team, **options)
-        except ValueError:
-            if not self._accepts_nan or self.metric == "cosine":
-                raise
-            X, gaps = check_samples(self, X, team, allow_nan=True, **options), True
-        return Rows(X, check_sample_weight(sample_weight, X.shape[0], X.dtype), gaps, team)
+        gaps = self._accepts_nan and self.metric != "cosine"
+        X = check_samples(self, X, team, reset=reset, allow_nan=gaps, accept_csr=True)
+        weights = check_sample_weight(sample_weight, X.shape[0], X.dtype)
+        return (SparseRows if is_very_sparse(X) else Rows)(X, weights, gaps, team)
 
     def _state(self, dtype: Any) -> tuple[Space, Array]:
         require_fitted(self)

@@ -74,7 +74,7 @@ def add_prototypes(model: Any, rows: Rows, codes: Array) -> None:
         members = np.flatnonzero((codes == code) & (weights > 0))
         count = min(_count_for(model, code, len(members)), len(members))
         size = min(count if model.init == "sample" else 40 * count, len(members))
-        chances = weights[members] / weights[members].sum()
+        chances = None if rows.weights is None else weights[members] / weights[members].sum()
         points = rows.take(model.rng_.choice(members, size, replace=False, p=chances))
         space = Space.around(points, "euclidean", *checked_scaling(model))
         if size > count:
@@ -95,6 +95,8 @@ def _count_for(model: Any, code: int, n_rows: int) -> int:
 
 
 def prepare_metric(model: Any, rows: Rows) -> None:
+    if model.rule != "gmlvq" and model.omega_ is not None:
+        raise ValueError("Only rule='gmlvq' can carry on from a learnt metric: fit afresh.")
     if model.rule != "gmlvq" or model.omega_ is not None:
         return
     width = rows.shape[1]
@@ -113,7 +115,7 @@ def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
     ratio = (1 - model.window) / (1 + model.window)
     kind, relevance_rate = list(RULES).index(model.rule), model.relevance_rate / width
     rule = (kind, ratio, model.epsilon, model.steepness, cap, relevance_rate)
-    size = 4096 if model.rule == "gmlvq" else 2**18  # omega is normalised after each run
+    size = 4096 if model.rule == "gmlvq" else rows.block_rows  # omega is normalised after each run
     extent = float(np.abs(model.prototypes_).max())
     while True:
         space, prototypes, omega = checked_state(model, dtype)

@@ -15,7 +15,8 @@ from fastnn._core.types import Array
 from fastnn.competitive.space import Space
 
 T = TypeVar("T")
-BLOCK_VALUES = 2**21  # small enough for a block to stay in the last cache between two passes
+BLOCK_ROWS = 2**18
+BLOCK_VALUES = 2**21  # of a sparse matrix that are made dense at a time
 
 
 class Totals(NamedTuple):
@@ -33,9 +34,9 @@ class Totals(NamedTuple):
 class Rows:
     """A checked array or CSR matrix, with its weights. `gaps` says that it may hold NaN.
 
-    Batch training and its start use only `shape`, `dtype`, `gaps`, `team`, `totals`, `columns`
-    and `sample`. Those three methods rest on `map` and `take`, so rows that are stored elsewhere
-    need only their own version of these two.
+    Batch training and its start use only `shape`, `dtype`, `gaps`, `team`, `find_gaps`, `totals`,
+    `columns` and `sample`. The last three rest on `map` and `take`, which rows that are stored
+    elsewhere can provide in their own way.
     """
 
     def __init__(self, X: Any, weights: Array | None, gaps: bool, team: Team) -> None:
@@ -45,7 +46,8 @@ class Rows:
 
     def map(self, function: Callable[[Any, Array | None, Team], T]) -> Iterator[T]:
         """function(block, its weights, team) for each block, in order."""
-        for span in self.spans(self.shape[0]):
+        size = self.block_rows
+        for span in (slice(start, start + size) for start in range(0, self.shape[0], size)):
             weights = None if self.weights is None else self.weights[span]
             yield function(self.take(span), weights, self.team)
 
@@ -53,10 +55,14 @@ class Rows:
         """Some rows, as a dense array."""
         return self.X[index].toarray() if sparse.issparse(self.X) else self.X[index]
 
-    def spans(self, n_rows: int) -> Iterator[slice]:
-        # Long blocks repay the search for preparing the prototypes; dense ones cost no memory.
-        size = max(BLOCK_VALUES // self.shape[1], 64 if sparse.issparse(self.X) else 8192)
-        return (slice(start, start + size) for start in range(0, n_rows, size))
+    @property
+    def block_rows(self) -> int:
+        return max(BLOCK_VALUES // self.shape[1], 64) if sparse.issparse(self.X) else BLOCK_ROWS
+
+    def find_gaps(self) -> bool:
+        if sparse.issparse(self.X):
+            return bool(np.isnan(self.X.data).any())
+        return not kernels("columns", self.dtype).all_finite(self.X, False, self.team)
 
     def totals(self, space: Space, prototypes: Array) -> Totals:
         function = partial(block_totals, space, space.targets(prototypes), self.gaps)
@@ -81,6 +87,24 @@ class Rows:
         """Block by block, the k nearest units of each row and their measures."""
         search, targets = kernels("winners", self.dtype).nearest, space.targets(prototypes)
         return self.map(lambda X, _, team: search(X, space, targets, k, team))
+
+    def measures(self, space: Space, prototypes: Array) -> Array:
+        measure, targets = kernels("winners", self.dtype).all_measures, space.targets(prototypes)
+        if isinstance(self.X, np.ndarray):
+            return measure(self.X, space, targets, self.team)
+        return self.gather(self.map(lambda X, _, team: measure(X, space, targets, team)))
+
+    def stepper(self, space: Space) -> tuple[Any, Any, int]:
+        """The online kernel, bound to these rows; its precision; and the most steps for a call."""
+        online_steps = kernels("kohonen", self.dtype).online_steps
+
+        def steps(order: Array, *arguments: Any) -> Any:
+            X = self.X
+            if sparse.issparse(X):
+                X, order = self.take(order), np.arange(len(order))
+            return online_steps(X, space, self.gaps, order, *arguments)
+
+        return steps, self.dtype, self.block_rows
 
     def labels(self, space: Space, prototypes: Array) -> Array:
         return self.gather(units[:, 0] for units, _ in self.nearest(space, prototypes))

@@ -37,7 +37,7 @@ def fix_schedule(model: Any) -> None:
 
 
 def presentations(
-    model: Any, n_rows: int, weights: Array | None, size: int = 2**18
+    model: Any, n_rows: int, weights: Array | None, size: int
 ) -> Iterator[tuple[Array, Array, Array | None]]:
     """One epoch in runs of `size` steps: their rows, progress, and weights relative to the mean."""
     order = np.arange(n_rows) if weights is None else np.flatnonzero(weights)

@@ -106,6 +106,9 @@ def _leading_subspace(centred: Array, rng: np.random.Generator) -> Array:
         covariance = (centred.T @ centred).astype(float)
         leading = (max(width - 2, 0), width - 1)
         return linalg.eigh(covariance, subset_by_index=leading)[1].astype(centred.dtype)
+    if len(centred) < width:
+        spanning = centred.T @ _leading_subspace(centred.T, rng)
+        return linalg.qr(spanning, mode="economic", check_finite=False)[0]
     basis = rng.standard_normal((width, 16)).astype(centred.dtype)
     for _ in range(8):
         basis = linalg.qr(centred.T @ (centred @ basis), mode="economic", check_finite=False)[0]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastnn._core.types import Array
 from fastnn.reference.winners import COSINE, EUCLIDEAN, in_space, measure
@@ -44,3 +45,11 @@ def online_steps(
         h = np.where(apart == 0, 1, h).astype(X.dtype)
         prototypes += rates[step] * h[:, None] * np.where(np.isnan(x), 0, x - prototypes)
     return winners, measures
+
+
+def sparse_steps(
+    entries: Any, metric: int, order: Array, prototypes: Array, *arguments: Any
+) -> tuple[Array, Array]:
+    shape = len(entries[0]) - 1, prototypes.shape[1]
+    X = sparse.csr_array(entries[::-1], shape).toarray()
+    return online_steps(X, (metric, None, None), False, order, prototypes, *arguments)
