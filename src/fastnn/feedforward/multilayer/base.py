@@ -54,11 +54,11 @@ class BaseMLP(BaseEstimator, ABC):
     damping: float = 0.01
     damping_factor: float = 10.0
     standardize: bool | str = True
-    init: str | tuple[Sequence[ArrayLike], Sequence[ArrayLike]] = "uniform"
+    init: str | tuple[Sequence[ArrayLike], Sequence[ArrayLike]] = "auto"
     n_init: int = 1
     input_noise: float = 0.0
     augment: Augment | None = None
-    early_stopping: bool = False
+    early_stopping: bool | str = "auto"
     validation_fraction: float = 0.1
     warm_start: bool = False
     random_state: Seed = None
@@ -120,10 +120,16 @@ class BaseMLP(BaseEstimator, ABC):
             if not resumed:
                 self.rng_ = make_rng(self.random_state)
             seed = self.state_["seed"] if resumed else int(self.rng_.integers(2**63))
+            n_rows = select(everything)[0].n_rows
+            layout, self.solver_, self.alpha_, holds_out = choices.choose(
+                self, self._output_activation(), n_rows, resumed, streaming
+            )
+            self.activations_ = [OUTPUT_ACTIVATIONS[code] for code in layout[:, 2].tolist()]
+
             rows = validation = None
             if held_out:
                 validation = select(self._read(held_out, team, reset=False))[0]
-            elif self.early_stopping and not streaming:
+            elif holds_out:
                 strata = self._strata(everything.targets)
                 rows, held = split(everything, strata, self.validation_fraction, make_rng(seed))
                 validation = select(everything, held)[0]
@@ -131,7 +137,6 @@ class BaseMLP(BaseEstimator, ABC):
             if resumed and streaming:  # a chunk must not bear the whole penalty by itself
                 total_weight = max(total_weight, self.state_["total_weight"])
 
-            layout = choices.choose(self, examples, self._output_activation(), resumed, streaming)
             constant = None if resumed else self._measure_units(examples, team)
             dtype = examples.inputs.dtype
             units = Units(

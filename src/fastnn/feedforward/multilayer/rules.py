@@ -44,11 +44,11 @@ RULES = {
     "damping": POSITIVE,
     "damping_factor": number(1.1),
     "standardize": AUTO | BOOLEAN,
-    "init": one_of("uniform", "nguyen_widrow") | sequence_of(WEIGHTS, 2),
+    "init": one_of("auto", "uniform", "nguyen_widrow") | sequence_of(WEIGHTS, 2),
     "n_init": integer(1),
     "input_noise": NON_NEGATIVE,
     "augment": AUGMENT,
-    "early_stopping": BOOLEAN,
+    "early_stopping": AUTO | BOOLEAN,
     "validation_fraction": FRACTION,
     "class_weight": one_of(None, "balanced") | instance_of("a dict of weights", Mapping),
 }

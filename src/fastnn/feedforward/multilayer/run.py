@@ -44,7 +44,10 @@ class Run:
         """Give the model its first weights, and an empty history."""
         model, dtype = self.model, self.examples.inputs.dtype
         if isinstance(model.init, str):
-            network = random_network(self.layout, model.init, model.rng_, dtype)
+            init = model.init
+            if init == "auto":
+                init = "nguyen_widrow" if model.solver_ in SECOND_ORDER else "uniform"
+            network = random_network(self.layout, init, model.rng_, dtype)
             if self.constant_inputs is not None:
                 # They would never learn, and would add noise where such an input varies later.
                 network.coefs[0][self.constant_inputs] = 0
@@ -160,8 +163,10 @@ class Run:
     def _epochs(self, problem: Problem) -> Epochs:
         model, state, unit = self.model, self.model.state_, self.units.of_loss
         gain, target = 1 - model.tol, model.target_loss
-        runaway = math.inf
-        for loss, score in problem.epochs(state["memory"], state["seed"]):
+        floor = model.tol**2 if self.units.targets else 0  # noiseless data would never converge
+        memory, runaway = state["memory"], math.inf
+        cools = model.solver_ == "adam" and model.learning_rate == "auto" and model.tol > 0
+        for loss, score in problem.epochs(memory, state["seed"]):
             runaway = min(runaway, 1e10 * max(loss, 1))
             if not (loss < runaway and score < math.inf):
                 yield math.nan
@@ -169,10 +174,12 @@ class Run:
                 score = self._validate(problem)
             elif score < state["best_score"] or model.solver_ == "bayes":
                 state["best_score"] = score
-            if score < gain * state["mark"]:
+            if score < gain * state["mark"] - floor:
                 state["mark"], state["n_stale"] = score, 0
             else:
                 state["n_stale"] += 1
+                if cools and state["n_stale"] == model.n_iter_no_change and memory["cooling"] == 1:
+                    memory["cooling"], state["n_stale"] = 0.1, 0
             if target is not None and loss * unit <= target:
                 state["end"] = "target_loss"
             yield loss * unit

@@ -40,7 +40,7 @@ class Problem:
         if self.model.solver_ == "sgd":
             return {"move": np.zeros_like(x)}
         if self.model.solver_ == "adam":
-            return {"moments": np.zeros((2, len(x)), x.dtype), "n_steps": 0}
+            return {"moments": np.zeros((2, len(x)), x.dtype), "n_steps": 0, "cooling": 1.0}
         return self._full_batch_solver().start(x)
 
     def epochs(self, memory: Memory, seed: int) -> Iterator[tuple[float, float]]:
@@ -104,8 +104,8 @@ class Problem:
                 )
             else:
                 loss, penalty = training.adam_epoch(
-                    layout, x, examples, decay, size, rate, model.beta_1, model.beta_2,
-                    memory["n_steps"], memory["moments"], team,
+                    layout, x, examples, decay, size, rate * memory["cooling"], model.beta_1,
+                    model.beta_2, memory["n_steps"], memory["moments"], team,
                 )  # fmt: skip
                 memory["n_steps"] += -(-examples.n_rows // size)
             yield loss, loss + penalty
