@@ -41,7 +41,7 @@ cdef struct Batch:
     Adam adam
     real* memory  # the gradient, the last move, or Adam's two moments
     Py_ssize_t first, rows, n_chunks, n_slices
-    bint keeps_blocks
+    bint keeps_blocks, shared
     real* handed_over
     Py_ssize_t stride  # of `handed_over`, from one chunk to the next
     double[MOST_CHUNKS][8] losses  # a cache line for each chunk
@@ -64,7 +64,7 @@ cdef inline Py_ssize_t plan_batch(Batch* batch, Py_ssize_t rows) noexcept nogil:
     cdef Stack* stack = &batch.stack
     cdef double work = rows * row_cost(stack) / COST_OF_A_CHUNK
     cdef double blocks_over_gradient = <double>block_size(stack, rows) / stack.n_weights
-    batch.keeps_blocks = batch.rule != LOSS_ONLY and blocks_over_gradient < 8
+    batch.keeps_blocks = batch.rule != LOSS_ONLY and blocks_over_gradient < 2
     if batch.rule == LOSS_ONLY:
         batch.n_chunks, batch.stride = _count_chunks(min(work, rows / 24.0)), 0
     elif batch.keeps_blocks:
@@ -72,7 +72,7 @@ cdef inline Py_ssize_t plan_batch(Batch* batch, Py_ssize_t rows) noexcept nogil:
         batch.stride = block_size(stack, ceil_div(rows, batch.n_chunks))
     else:
         batch.n_chunks = _count_chunks(
-            min(work, max(2, work / 4), rows, blocks_over_gradient / 4, 2 + 5e7 / stack.n_weights)
+            min(work, max(2, min(work / 8, blocks_over_gradient / 4, 5e7 / stack.n_weights)), rows)
         )
         batch.stride = whole_lines(stack.n_weights)
     batch.n_slices = _count_chunks(
@@ -92,7 +92,7 @@ cdef inline int run_batch(Batch* batch, Team team, double* loss) except -1 nogil
     cdef Stack* stack = &batch.stack
     cdef Py_ssize_t i, widest = 0
     team.run(
-        _run_rows, batch, batch.n_chunks, batch.rows * row_cost(stack),
+        _run_rows, batch, batch.n_chunks, batch.shared * batch.rows * row_cost(stack),
         block_size(stack, min(batch.rows, _rows_at_once(stack))) * sizeof(real),
     )
     for i in range(batch.n_chunks):
@@ -102,7 +102,8 @@ cdef inline int run_batch(Batch* batch, Team team, double* loss) except -1 nogil
     for i in range(stack.depth):
         widest = max(widest, stack.layers[i].n_out * min(stack.layers[i].n_in, SLICE_ROWS))
     team.run(
-        _run_slice, batch, batch.n_slices, _slices_cost(batch, batch.rows), widest * sizeof(real)
+        _run_slice, batch, batch.n_slices, batch.shared * _slices_cost(batch, batch.rows),
+        widest * sizeof(real),
     )
     return 0
 

@@ -15,7 +15,7 @@ from fastnn._kernels.stack cimport (
     LOGISTIC, SOFTMAX, TANH, Layer, Stack, activate_rows, backward, forward, last_layer,
     layer_size, multiply_by_slope, transpose_weights,
 )
-from fastnn._kernels.team cimport Team, Worker, interrupted
+from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 from fastnn._kernels.vectors cimport (
     LANES, VECTOR_BYTES, add_scaled, ceil_div, dot, load, real, splat, store, vec,
 )
@@ -30,9 +30,9 @@ cdef struct Curvature:
     Stack stack
     Examples examples
     real* out
-    # The part of J in hand: `height` rows, stored panel by panel, `capacity` rows to each.
-    real* panels
-    Py_ssize_t first, block, height, capacity
+    real* parts  # further sums, to be added to `out`
+    real* panels  # J for the `rows` examples from `first` on, with room for `capacity` lines
+    Py_ssize_t n_parts, first, rows, block, capacity
 
 
 cdef inline Py_ssize_t panel_width() noexcept nogil:
@@ -47,33 +47,74 @@ def gauss_newton(layout, weights, examples, real[:, ::1] out, Team team not None
     """
     cdef Curvature job = prepare(layout, weights, examples, out)
     cdef Stack* stack = &job.stack
-    cdef Py_ssize_t rows, n = stack.n_weights, n_panels = ceil_div(n, panel_width())
+    cdef Py_ssize_t part, n = stack.n_weights, n_rows = job.examples.n_rows
     job.block = max(min(max(16384 // n, 48), 192) // stack.n_out, 1)
     job.capacity = BLOCKS_AT_ONCE * job.block * stack.n_out + 1  # odd, to spread over the cache
-    cdef Py_ssize_t size = n_panels * panel_width() * job.capacity
-    job.panels = allocate(size + n)
+    # Threads that each sum a J'J of their own need not pass J to one another.
+    while job.n_parts < 16 and job.n_parts * max(4 * n, 1000) <= n_rows * stack.n_out and n < 1024:
+        job.n_parts *= 2
+    cdef Py_ssize_t size = panels_size(&job) if job.n_parts == 1 else (job.n_parts - 1) * n * n
+    job.panels = job.parts = allocate(size + n)
     try:
         with nogil:
             stack.transposes = job.panels + size
             transpose_weights(stack, 1)
-            while job.first < job.examples.n_rows:
-                rows = min(BLOCKS_AT_ONCE * job.block, job.examples.n_rows - job.first)
-                job.height = rows * stack.n_out
+            if job.n_parts > 1:
                 team.run(
-                    fill_jacobian, &job, ceil_div(rows, job.block), job.height * (10.0 * n + 1000),
-                    (
-                        block_size(stack, job.block) + 2 * whole_lines(job.block * stack.n_out)
-                        + (n_panels + 1) * panel_width()
-                    ) * sizeof(real),
+                    sum_part, &job, job.n_parts, n_rows * stack.n_out * (0.5 * n * n + 1000),
+                    (panels_size(&job) + jacobian_scratch(&job)) * sizeof(real),
                 )
+            while job.n_parts == 1 and job.first < n_rows:
+                take_rows(&job, n_rows)
                 team.run(
-                    add_strip, &job, n_panels * (n_panels + 1) // 2 * (panel_width() // STRIP),
-                    0.5 * job.height * n * n, 0,
+                    fill_jacobian, &job, ceil_div(job.rows, job.block),
+                    job.rows * stack.n_out * (10.0 * n + 1000),
+                    jacobian_scratch(&job) * sizeof(real),
                 )
-                job.first += rows
+                team.run(add_strip, &job, count_strips(n), 0.5 * job.rows * stack.n_out * n * n, 0)
+                job.first += job.rows
+            for part in range(job.n_parts - 1):
+                add_scaled(job.out, job.out, 1, job.parts + part * n * n, n * n)
             mirror(job.out, n)
     finally:
-        free(job.panels)
+        free(job.parts)
+
+
+cdef void sum_part(void* argument, Py_ssize_t part, Worker* worker) noexcept nogil:
+    cdef Curvature job = (<Curvature*>argument)[0]
+    cdef Py_ssize_t chunk, n = job.stack.n_weights
+    cdef Py_ssize_t end = chunk_start(part + 1, job.n_parts, job.examples.n_rows)
+    job.first = chunk_start(part, job.n_parts, job.examples.n_rows)
+    job.panels = <real*>worker.scratch + jacobian_scratch(&job)
+    if part:
+        job.out = <real*>memset(job.parts + (part - 1) * n * n, 0, n * n * sizeof(real))
+    while job.first < end and not interrupted(worker):
+        take_rows(&job, end)
+        for chunk in range(ceil_div(job.rows, job.block)):
+            fill_jacobian(&job, chunk, worker)
+        for chunk in range(count_strips(n)):
+            add_strip(&job, chunk, worker)
+        job.first += job.rows
+
+
+cdef inline void take_rows(Curvature* job, Py_ssize_t end) noexcept nogil:
+    job.rows = min(BLOCKS_AT_ONCE * job.block, end - job.first)
+
+
+cdef inline Py_ssize_t panels_size(const Curvature* job) noexcept nogil:
+    return ceil_div(job.stack.n_weights, panel_width()) * panel_width() * job.capacity
+
+
+cdef inline Py_ssize_t jacobian_scratch(const Curvature* job) noexcept nogil:
+    return (
+        block_size(&job.stack, job.block) + 2 * whole_lines(job.block * job.stack.n_out)
+        + whole_lines(job.stack.n_weights + 2 * panel_width())
+    )
+
+
+cdef inline Py_ssize_t count_strips(Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t n_panels = ceil_div(n, panel_width())
+    return n_panels * (n_panels + 1) // 2 * (panel_width() // STRIP)
 
 
 def hessian(layout, weights, examples, real[:, ::1] out, Team team not None):
@@ -98,7 +139,7 @@ def hessian(layout, weights, examples, real[:, ::1] out, Team team not None):
 cdef Curvature prepare(layout, weights, examples, real[:, ::1] out) except *:
     cdef Stack stack = read_stack(layout, weights)
     memset(&out[0, 0], 0, out.shape[0] * out.shape[1] * sizeof(real))
-    return Curvature(stack, read_examples(examples, &stack), &out[0, 0], NULL, 0, 0, 0, 0)
+    return Curvature(stack, read_examples(examples, &stack), &out[0, 0], NULL, NULL, 1, 0, 0, 0, 0)
 
 
 cdef void mirror(real* square, Py_ssize_t n) noexcept nogil:
@@ -172,7 +213,7 @@ cdef void fill_jacobian(void* argument, Py_ssize_t chunk, Worker* worker) noexce
     cdef Curvature* job = <Curvature*>argument
     cdef Stack* stack = &job.stack
     cdef Py_ssize_t first = job.first + chunk * job.block, n_out = stack.n_out
-    cdef Py_ssize_t k, row, panel, rows = min(job.block, job.examples.n_rows - first)
+    cdef Py_ssize_t k, row, panel, rows = min(job.block, job.first + job.rows - first)
     cdef real* outputs = <real*>worker.scratch + block_size(stack, job.block)
     cdef real* curvatures = outputs + whole_lines(job.block * n_out)
     cdef real* line = curvatures + whole_lines(job.block * n_out)
@@ -222,7 +263,7 @@ cdef inline Matrix jacobian_columns(
 ) noexcept nogil:
     cdef Py_ssize_t width = panel_width()
     cdef real* data = job.panels + first // width * width * job.capacity + first % width
-    return Matrix(data, job.height, count, width, 1)
+    return Matrix(data, job.rows * job.stack.n_out, count, width, 1)
 
 
 cdef void differentiate_by_unit(void* argument, Py_ssize_t unit, Worker* worker) noexcept nogil:

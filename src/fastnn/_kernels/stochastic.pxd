@@ -12,11 +12,11 @@ from fastnn._kernels.examples cimport Block, Examples, block_size, fetch_block, 
 from fastnn._kernels.products cimport (
     add_weighted_rows, dot_rows, matrix, multiply, multiply_add, transposed,
 )
-from fastnn._kernels.stack cimport (
-    Layer, Stack, activate, add_weight_gradient, backward, forward, layer_size,
-)
+from fastnn._kernels.stack cimport Layer, Stack, activate, backward, forward, layer_size
 from fastnn._kernels.team cimport Worker, interrupted
-from fastnn._kernels.vectors cimport add_scaled, real
+from fastnn._kernels.vectors cimport (
+    LANES, add_scaled, load_upto, real, splat, store, store_upto, vec,
+)
 
 cdef enum:
     RUN = 18  # rows: three tiles of the product
@@ -101,10 +101,44 @@ cdef inline double _train_upper_layers(Stochastic* job, Block row, real kept) no
     forward(&upper, row.units, 1, units)
     cdef double loss = output_loss(&job.stack, &job.examples, row, -job.rate)
     backward(&job.stack, row.units, 1, row.deltas, NULL)
+    cdef const real* inputs = row.units
+    cdef const real* deltas = row.deltas + bottom.n_out
     for t in range(upper.depth):
-        _scale(weights, kept, upper.layers[t].n_in * upper.layers[t].n_out)
+        _update_layer(upper.layers[t], weights, kept, inputs, deltas)
         weights += layer_size(upper.layers[t])
-    add_weight_gradient(
-        &upper, row.units, units, row.deltas + bottom.n_out, 1, <real*>upper.weights
-    )
+        inputs += upper.layers[t].n_in
+        deltas += upper.layers[t].n_out
     return loss
+
+
+cdef inline void _update_layer(
+    Layer layer, real* weights, real kept, const real* inputs, const real* moves
+) noexcept nogil:
+    """weights = kept weights + inputs moves'; biases += moves"""
+    cdef real[33 * 16] outer
+    cdef vec narrow = load_upto(moves, layer.n_out)
+    cdef Py_ssize_t i, band, height, n = layer.n_out
+    if n == 1:
+        _blend(weights, kept, moves[0], inputs, layer.n_in)
+    elif n < LANES:  # partial stores that overlap the next row's loads would stall them
+        for band in range(0, layer.n_in, 32):
+            height = min(layer.n_in - band, 32)
+            for i in range(height):
+                store(outer + i * n, splat(inputs[band + i]) * narrow)
+            _blend(weights + band * n, kept, 1, outer, height * n)
+    else:
+        for i in range(layer.n_in):
+            _blend(weights + i * n, kept, inputs[i], moves, n)
+    _blend(weights + layer.n_in * n, 1, 1, moves, n)
+
+
+cdef inline void _blend(
+    real* x, real kept, real factor, const real* y, Py_ssize_t n
+) noexcept nogil:
+    """x = kept x + factor y"""
+    cdef Py_ssize_t i = 0
+    cdef vec total
+    while i < n:
+        total = splat(kept) * load_upto(x + i, n - i) + splat(factor) * load_upto(y + i, n - i)
+        store_upto(x + i, total, n - i)
+        i += LANES

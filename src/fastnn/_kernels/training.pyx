@@ -4,7 +4,9 @@ The objective is the examples' mean loss plus `decay` times the sum of the squar
 left out.
 """
 
+from libc.math cimport INFINITY
 from libc.stdlib cimport free
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from fastnn._kernels.adam cimport adam_at
 from fastnn._kernels.batches cimport (
@@ -19,6 +21,7 @@ from fastnn._kernels.vectors cimport dot, real
 
 cdef enum:
     ROWS_WORTH_A_TRANSPOSITION = 6
+    TRIAL_STEPS = 6
 
 
 def loss_and_gradient(layout, weights, examples, double decay, gradient, Team team not None):
@@ -77,6 +80,8 @@ cdef tuple run_epoch(
     cdef Py_ssize_t handed_over = plan_batch(batch, size)
     cdef bint transposes = batch.rule != LOSS_ONLY and size >= ROWS_WORTH_A_TRANSPOSITION
     cdef double loss = 0, squares = 0
+    cdef Trial trial = Trial(0 if n_rows >= 4 * TRIAL_STEPS * size else -1, 0, INFINITY, INFINITY)
+    batch.shared = size >= 64
     batch.handed_over = allocate(handed_over + transposes * batch.stack.n_weights)
     try:
         with nogil:
@@ -88,6 +93,8 @@ cdef tuple run_epoch(
                 batch.rows, step = min(size, n_rows - batch.first), step + 1
                 if batch.rule == ADAM:
                     batch.adam = adam_at(batch.rate, beta1, beta2, step)
+                if 0 <= trial.step <= 2 * TRIAL_STEPS:
+                    batch.shared = try_sharing(&trial)
                 run_batch(batch, team, &loss)
                 batch.first += size
             if batch.decay:
@@ -95,6 +102,29 @@ cdef tuple run_epoch(
     finally:
         free(batch.handed_over)
     return loss / n_rows, batch.decay * squares
+
+
+cdef struct Trial:
+    int step
+    double began, shared, alone  # in seconds; the last two are the quickest steps
+
+
+cdef bint try_sharing(Trial* trial) noexcept nogil:
+    """Whether the next step should use threads: a few do, a few do not, and the quicker way wins.
+
+    On short steps it depends on how close together the cores are. The results are the same.
+    """
+    cdef timespec clock
+    clock_gettime(CLOCK_MONOTONIC, &clock)
+    cdef double now = clock.tv_sec + 1e-9 * clock.tv_nsec
+    if trial.step > TRIAL_STEPS:
+        trial.alone = min(trial.alone, now - trial.began)
+    elif trial.step > TRIAL_STEPS // 2:  # by now the threads are awake
+        trial.shared = min(trial.shared, now - trial.began)
+    trial.step, trial.began = trial.step + 1, now
+    if trial.step > 2 * TRIAL_STEPS:
+        return trial.shared < 0.9 * trial.alone
+    return trial.step <= TRIAL_STEPS
 
 
 cdef double squared_weights(const Stack* stack) noexcept nogil:
