@@ -6,10 +6,14 @@ from functools import partial
 
 import numpy as np
 import pytest
-from sklearn import neural_network
+from sklearn import datasets, neural_network
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastnn
 from fastnn import MLPClassifier, MLPRegressor
+from fastnn._core.kernels import active_kernels
 
 
 def start(*sizes):
@@ -48,7 +52,7 @@ def with_fastnn(X, y, init, epochs, kernels=None, **settings):
     )
 
     def train():
-        with fastnn.use_kernels(kernels or fastnn._core.kernels.active_kernels()):
+        with fastnn.use_kernels(kernels or active_kernels()):
             model.fit(X, y)
         assert model.n_iter_ == epochs
         return model.coefs_, model.intercepts_
@@ -212,3 +216,24 @@ def test_one_row(race, usps, contender):
         "NumPy": lambda: classes.take((np.tanh(row.dot(V) + c).dot(W) + b).argmax(1)),
     }
     assert race("M5 predict one row", contender, predict[contender], repeat=2000) == y_test[0]
+
+
+@pytest.mark.parametrize("contender", ["fastnn", "scikit-learn"])
+@pytest.mark.parametrize(
+    ("table", "floor"),
+    [("diabetes", 0.45), ("iris", 0.93), ("wine", 0.96), ("breast_cancer", 0.96), ("digits", 0.97)],
+)
+def test_defaults(race, table, floor, contender):
+    """Five-fold cross-validation in float64. Only scikit-learn's network is given a scaler."""
+    X, y = getattr(datasets, f"load_{table}")(return_X_y=True)
+    name = "MLPRegressor" if table == "diabetes" else "MLPClassifier"
+    model = getattr(fastnn if contender == "fastnn" else neural_network, name)(random_state=0)
+    if contender != "fastnn":
+        model = make_pipeline(StandardScaler(), model)
+
+    def validate():
+        with warnings.catch_warnings(action="ignore"):
+            return cross_val_score(model, X, y, cv=KFold(5, shuffle=True, random_state=0)).mean()
+
+    score = race(f"M defaults on {table}", contender, validate)
+    assert score > floor or contender != "fastnn"

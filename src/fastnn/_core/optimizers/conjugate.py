@@ -62,8 +62,13 @@ class ConjugateGradient:
 
 def _lowest_of_parabola(search: Search, direction: Array, slope: float, step: float) -> float:
     """Where to start backtracking: directions stay conjugate only near each line's minimum."""
-    excess = search.attempt(step * direction) - search.value - slope * step
-    return step * min(max(-slope * step / (2 * excess), 0.01), 10) if excess > 0 else 10 * step
+    for _ in range(4):
+        excess = search.attempt(step * direction) - search.value - slope * step
+        factor = min(max(-slope * step / (2 * excess), 0.01), 10) if excess > 0 else 10
+        step *= factor
+        if 1 / 3 < factor < 3:  # the parabola was fitted near enough to its minimum to be trusted
+            break
+    return step
 
 
 @dataclass(frozen=True)

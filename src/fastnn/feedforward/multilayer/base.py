@@ -1,8 +1,7 @@
 """What the regressor and the classifier share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -13,9 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastnn._core.examples import Examples
 from fastnn._core.kernels import kernels
+from fastnn._core.linear_maps import require_targets
 from fastnn._core.manufactured import Augment
 from fastnn._core.network import OUTPUT_ACTIVATIONS, Network, make_layout
 from fastnn._core.parameters import check_parameters
+from fastnn._core.rollback import all_or_nothing
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array, Callback, Seed
@@ -23,7 +24,7 @@ from fastnn._core.validation import check_sample_weight, check_samples, make_rng
 from fastnn.feedforward.multilayer import choices
 from fastnn.feedforward.multilayer.rules import RULES
 from fastnn.feedforward.multilayer.run import Run
-from fastnn.feedforward.multilayer.splits import select, split
+from fastnn.feedforward.multilayer.splits import as_counts, select, split
 from fastnn.feedforward.multilayer.units import Scaling, Units
 
 
@@ -38,7 +39,7 @@ class BaseMLP(BaseEstimator, ABC):
     alpha: float | str = "auto"
     max_iter: int = 1000
     tol: float = 1e-4
-    n_iter_no_change: int = 10
+    n_iter_no_change: int | str = "auto"
     target_loss: float | None = None
     batch_size: int | str | None = "auto"
     shuffle: bool = True
@@ -96,7 +97,7 @@ class BaseMLP(BaseEstimator, ABC):
         return self._fit((X, y, sample_weight), validation, streaming=False)
 
     @abstractmethod
-    def _read_targets(self, y: Any, dtype: Any, reset: bool) -> Array:
+    def _read_targets(self, y: Any, X: Array, reset: bool) -> Array:
         """y as a table, in the form that `Examples` describes; `reset` records `n_outputs_`."""
 
     @abstractmethod
@@ -115,60 +116,67 @@ class BaseMLP(BaseEstimator, ABC):
     def _fit(self, data: Any, held_out: Any, streaming: bool, **labels: Any) -> Self:
         check_parameters(self, RULES)
         resumed = (streaming or self.warm_start) and hasattr(self, "state_")
-        with _all_or_nothing(self, keep=resumed), thread_team(self.n_threads) as team:
-            everything = self._read(data, team, reset=not resumed, **labels)
+        max_iter = 1 if streaming else self.max_iter
+        with all_or_nothing(self), thread_team(self.n_threads) as team:
             if not resumed:
+                for name in [name for name in vars(self) if name.endswith("_")]:
+                    delattr(self, name)
                 self.rng_ = make_rng(self.random_state)
             seed = self.state_["seed"] if resumed else int(self.rng_.integers(2**63))
-            n_rows = select(everything)[0].n_rows
-            layout, self.solver_, self.alpha_, holds_out = choices.choose(
-                self, self._output_activation(), n_rows, resumed, streaming
-            )
-            self.activations_ = [OUTPUT_ACTIVATIONS[code] for code in layout[:, 2].tolist()]
-
-            rows = validation = None
-            if held_out:
-                validation = select(self._read(held_out, team, reset=False))[0]
-            elif holds_out:
-                strata = self._strata(everything.targets)
-                rows, held = split(everything, strata, self.validation_fraction, make_rng(seed))
-                validation = select(everything, held)[0]
-            examples, total_weight = select(everything, rows)
-            if resumed and streaming:  # a chunk must not bear the whole penalty by itself
-                total_weight = max(total_weight, self.state_["total_weight"])
-
-            constant = None if resumed else self._measure_units(examples, team)
-            dtype = examples.inputs.dtype
-            units = Units(
-                Scaling.read("input_scaling_", self.input_scaling_, self.n_features_in_, dtype),
-                Scaling.read("target_scaling_", self.target_scaling_, self.n_outputs_, dtype),
-            )
-            examples = _in_units(examples, units)
-            validation = validation and _in_units(validation, units, dtype)
-            run = Run(self, layout, units, examples, total_weight, validation, constant)
-
-            max_iter = 1 if streaming else self.max_iter
-            if self.n_init > 1 and isinstance(self.init, str) and not (resumed or streaming):
-                run.train_best_of(self.n_init, max_iter, seed, team)
-                return self
+            examples = self._read(data, team, reset=not resumed, **labels)
+            validation = held_out and select(self._read(held_out, team, reset=False))[0]
+            run = self._plan(examples, validation, seed, team, resumed, streaming)
             if resumed:
                 run.resume()
+            elif self.n_init > 1 and isinstance(self.init, str) and not streaming:
+                run.train_best_of(self.n_init, max_iter, team)
+                return self
             else:
-                run.start(seed)
+                run.start()
             run.train(max_iter, team)
         return self
 
+    def _plan(
+        self,
+        everything: Examples,
+        validation: Examples | None,
+        seed: int,
+        team: Team,
+        resumed: bool,
+        streaming: bool,
+    ) -> Run:
+        """Settle what "auto" leaves open, the split and the scaling."""
+        examples, total_weight = select(everything)
+        layout, self.solver_, self.alpha_, holds_out = choices.choose(
+            self, self._output_activation(), examples, total_weight, resumed, streaming
+        )
+        self.activations_ = [OUTPUT_ACTIVATIONS[code] for code in layout[:, 2].tolist()]
+        if holds_out and validation is None:
+            strata = self._strata(everything.targets)
+            rows, held = split(everything, strata, self.validation_fraction, make_rng(seed))
+            examples, total_weight = select(everything, rows)
+            validation = select(everything, held)[0]
+        if resumed and streaming:  # a chunk must not bear the whole penalty by itself
+            total_weight = max(total_weight, self.state_["total_weight"])
+
+        constant = None if resumed else self._measure_units(examples, team)
+        dtype = examples.inputs.dtype
+        units = Units(
+            Scaling.read("input_scaling_", self.input_scaling_, self.n_features_in_, dtype),
+            Scaling.read("target_scaling_", self.target_scaling_, self.n_outputs_, dtype),
+        )
+        examples = units.apply(examples, dtype)
+        validation = validation and units.apply(validation, dtype)
+        return Run(self, layout, units, examples, total_weight, validation, seed, constant)
+
     def _read(self, data: Any, team: Team, reset: bool, **labels: Any) -> Examples:
         X, y, weights = data
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+        require_targets(self, y)
         X = check_samples(self, X, team, reset=reset)
-        targets = self._read_targets(y, X.dtype, reset, **labels)
-        if len(targets) != len(X):
-            raise ValueError(f"X has {len(X)} rows, but y has {len(targets)}.")
+        targets = self._read_targets(y, X, reset, **labels)
         weights = self._weigh(targets, check_sample_weight(weights, len(X), float))
+        if weights is not None and self.alpha == "auto":
+            weights = as_counts(weights)
         return Examples(X, targets, weights, cross_entropy=self.loss == "cross_entropy")
 
     def _output_activation(self) -> str:
@@ -223,36 +231,3 @@ class BaseMLP(BaseEstimator, ABC):
         sizes = choices.fitted_sizes(self)
         layout = make_layout(self.n_features_in_, sizes, self.n_outputs_, hidden, output)
         return Network.from_layers(layout, self.coefs_, self.intercepts_, dtype)
-
-
-def _in_units(examples: Examples, units: Units, dtype: Any = None) -> Examples:
-    if dtype is not None:
-        arrays = {name: getattr(examples, name) for name in ("inputs", "targets", "weights")}
-        examples = examples._replace(
-            **{name: a.astype(dtype, copy=False) for name, a in arrays.items() if a is not None}
-        )
-    if units.inputs:
-        examples = examples._replace(shift=units.inputs.shift, factor=units.inputs.factor)
-    if units.targets:
-        scaled = (examples.targets - units.targets.shift) * units.targets.factor
-        examples = examples._replace(targets=scaled)
-    return examples
-
-
-@contextmanager
-def _all_or_nothing(model: Any, keep: bool) -> Iterator[None]:
-    """Put the model back as it was if training fails, or is interrupted before it has weights."""
-    attributes = vars(model)
-    before = dict(attributes)
-    lengths = {name: len(value) for name, value in before.items() if name.endswith("_curve_")}
-    for name in () if keep else [name for name in before if name.endswith("_")]:
-        del attributes[name]
-    try:
-        yield
-    except BaseException as error:
-        if isinstance(error, Exception) or "coefs_" not in attributes:
-            attributes.clear()
-            attributes.update(before)
-            for name, length in lengths.items():
-                del attributes[name][length:]
-        raise

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastnn._core.examples import Examples
 from fastnn._core.network import count_weights, make_layout
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
@@ -21,22 +22,24 @@ class Choices(NamedTuple):
     early_stopping: bool
 
 
-def choose(model: Any, output: str, n_rows: int, resumed: bool, streaming: bool) -> Choices:
+def choose(
+    model: Any, output: str, examples: Examples, total_weight: float, resumed: bool, streaming: bool
+) -> Choices:
     """A small table gets a small network and the evidence's penalty; the rest get Adam."""
-    sizes, solver = model.hidden_layer_sizes, model.solver
-    if isinstance(sizes, str) and resumed:
-        sizes = fitted_sizes(model)
-    elif isinstance(sizes, str):
-        sizes = 10 if solver in SECOND_ORDER else WIDE
-        if solver == "auto" and not streaming and _suits_evidence(model, n_rows):
-            sizes = _narrow_size(model, n_rows) or WIDE
+    sizes, solver, n_rows = model.hidden_layer_sizes, model.solver, examples.n_rows
+    automatic = solver == "auto" and not streaming
+    # The evidence takes a handful of rows for noise, and on classes a fixed penalty does as well.
+    has_evidence = total_weight >= 10 and not _classifies(model)
+    narrow = _narrow_size(model, n_rows) if automatic and has_evidence else None
+    if isinstance(sizes, str):
+        sizes = (
+            fitted_sizes(model) if resumed else narrow or (10 if solver in SECOND_ORDER else WIDE)
+        )
     layout = make_layout(model.n_features_in_, sizes, model.n_outputs_, "tanh", output)
-    if solver == "auto":
+    if automatic and _is_small(model, count_weights(layout), n_rows):
+        solver = ("bayes" if model.alpha == "auto" else "lm") if has_evidence else "lbfgs"
+    elif solver == "auto":
         solver = "adam"
-        if not streaming and _is_small(model, count_weights(layout), n_rows):
-            solver = "lbfgs"
-            if _suits_evidence(model, n_rows):
-                solver = "bayes" if model.alpha == "auto" else "lm"
     _refuse_if_too_large(solver, count_weights(layout))
 
     activation = model.activation
@@ -45,18 +48,32 @@ def choose(model: Any, output: str, n_rows: int, resumed: bool, streaming: bool)
         activation = model.activations_[:-1] if resumed else "relu" if wide else "tanh"
     layout = make_layout(model.n_features_in_, sizes, model.n_outputs_, activation, output)
 
-    automatic = model.solver == "auto" and not streaming
-    alpha, early_stopping = model.alpha, model.early_stopping
-    if alpha == "auto":
-        alpha = 0.0
-        if solver == "bayes":
-            alpha = min(0.3, n_rows / 300)  # only where the estimates begin
-        elif automatic:
-            alpha = min(1.0, n_rows / 500) if _classifies(model) else min(2.0, n_rows / 50)
+    if model.alpha != "auto":
+        alpha = float(model.alpha)
+    elif solver == "bayes":
+        alpha = min(0.3, total_weight / 300)  # only where the estimates begin
+    elif not automatic:
+        alpha = model.alpha_ if streaming and resumed else 0.0
+    elif _classifies(model):
+        alpha = min(1.0, total_weight / 500)
+    else:  # under one prior on the weights, the penalty grows with the noise
+        alpha = 10 * _noise_share(model, examples) if narrow else min(2.0, total_weight / 50)
+
+    early_stopping = model.early_stopping
     if early_stopping == "auto":
         rows_to_spare = n_rows >= (10_000 if _classifies(model) else 1000)
         early_stopping = automatic and solver == "adam" and rows_to_spare and model.tol > 0
-    return Choices(layout, solver, float(alpha), bool(early_stopping) and not streaming)
+    return Choices(layout, solver, alpha, bool(early_stopping) and not streaming)
+
+
+def _noise_share(model: Any, examples: Examples) -> float:
+    """The share of the targets' variance that a quick, narrow Bayesian network leaves as noise."""
+    pilot = type(model)(max_iter=20, random_state=0, n_threads=model.n_threads)
+    pilot.fit(examples.inputs, examples.targets, examples.weights)
+    variance = float(np.sum(pilot.target_scaling_[1].astype(float) ** -2))
+    n_errors = examples.n_rows * model.n_outputs_
+    freedom = max(n_errors - (pilot.n_effective_weights_ or 0), 1) / n_errors
+    return min(pilot.loss_curve_[-1] / variance / freedom, 1)
 
 
 def fitted_sizes(model: Any) -> list[int]:
@@ -71,15 +88,11 @@ def _narrow_size(model: Any, n_rows: int) -> int | None:
     """As many units as second-order training can afford, if they are enough for the table."""
     n_out = model.n_outputs_
     weights_per_unit = model.n_features_in_ + 1 + n_out
-    size = min(max(int(200 / math.sqrt(n_out) / weights_per_unit), 2), 12)
+    most = 24 if model.n_features_in_ == 1 else 12
+    size = min(max(int(200 / math.sqrt(n_out) / weights_per_unit), 2), most)
     enough = size >= max(n_rows / 400, 2 * n_out)
     affordable = _is_small(model, size * weights_per_unit + n_out, n_rows)
     return size if enough and affordable else None
-
-
-def _suits_evidence(model: Any, n_rows: int) -> bool:
-    """It takes a handful of rows for noise, and does no better than a fixed penalty on classes."""
-    return n_rows >= 10 and not _classifies(model)
 
 
 def _is_small(model: Any, n_weights: int, n_rows: int) -> bool:

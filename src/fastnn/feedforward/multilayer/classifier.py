@@ -21,7 +21,36 @@ from fastnn.feedforward.multilayer.base import BaseMLP
 class MLPClassifier(ClassifierMixin, BaseMLP):
     """A multilayer network that predicts a class, or several labels at once.
 
-    PARAMETERS
+    It has all the parameters and attributes of `MLPRegressor`. These differ, or are its own.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int, sequence of int or "auto", default="auto"
+        "auto" is one layer of 100 units, or of 10 for "lm", "bayes" and "newton".
+    loss : {"cross_entropy", "squared_error"}, default="cross_entropy"
+        Squared error has one output for each class, with a target of +1 for the true class and -1
+        for the others (0 if the output activation is "logistic" or "relu").
+    output_activation : str, default="auto"
+        Under cross-entropy it is softmax, or logistic for two classes or several labels. Under
+        squared error "auto" is "tanh".
+    solver : str, default="auto"
+        "auto" is "lbfgs" for a small network on up to 5,000 rows, and otherwise "adam".
+    early_stopping : bool or "auto", default="auto"
+        "auto" needs 10,000 rows. Each class of two rows or more is in both parts of the split.
+    class_weight : dict or "balanced", optional
+        A factor on the weight of each class's rows. "balanced" gives all classes the same total.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    multilabel_ : bool
+        Whether y was a table of 0 and 1, with a column for each label.
+
+    Examples
+    --------
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "other", "other", "same"]
+    >>> MLPClassifier(random_state=0).fit(X, y).predict([[0, 1]]).tolist()
+    ['other']
     """
 
     loss: str = "cross_entropy"
@@ -94,18 +123,34 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             return chances
         return chances / chances.sum(axis=1, keepdims=True)
 
+    def predict_log_proba(self, X: ArrayLike) -> Array:
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
     def _chances(self, outputs: Array) -> Array:
         if self.activations_[-1] in ("logistic", "softmax"):
             return outputs
         chances = outputs if self.activations_[-1] == "relu" else (outputs + 1) / 2
         return np.maximum(chances, 1e-12)
 
-    def _read_targets(self, y: Any, dtype: Any, reset: bool, classes: Any = None) -> Array:
+    def _read_targets(self, y: Any, X: Array, reset: bool, classes: Any = None) -> Array:
         y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+        if y.shape[:1] != X.shape[:1]:
+            raise ValueError(f"X has {len(X)} rows, but y has the shape {y.shape}.")
         if reset:
             self.multilabel_ = y.ndim == 2 and bool(is_multilabel(y))
         if self.multilabel_:
-            return self._read_indicators(y, dtype, reset)
+            return self._read_indicators(y, X.dtype, reset)
         if y.ndim != 1 or y.dtype.kind not in "biuU":  # these need no checks, which are slow
             y = column_or_1d(y, warn=True)
             assert_all_finite(y, input_name="y")
@@ -126,7 +171,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         numbers = np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1)
         if (unknown := self.classes_[numbers] != y).any():
             raise ValueError(f"y has classes that are not in classes_: {np.unique(y[unknown])}.")
-        return numbers.astype(dtype)[:, None]
+        return numbers.astype(X.dtype)[:, None]
 
     def _read_indicators(self, y: Array, dtype: Any, reset: bool) -> Array:
         if reset:

@@ -14,6 +14,7 @@ from fastnn._core.epochs import DivergenceError, Epochs, run_epochs, start_histo
 from fastnn._core.examples import Examples
 from fastnn._core.kernels import active_kernels, kernels, use_kernels
 from fastnn._core.network import Network, aligned, count_weights
+from fastnn._core.optimizers import Memory
 from fastnn._core.threads import Team, available_cores, thread_team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped
@@ -37,17 +38,15 @@ class Run:
     examples: Examples
     total_weight: float
     validation: Examples | None
+    seed: int  # of the split, and of the copies that are made only once
     constant_inputs: Array | None = None
     cancelled: Event = field(default_factory=Event)
 
-    def start(self, seed: int) -> None:
+    def start(self) -> None:
         """Give the model its first weights, and an empty history."""
         model, dtype = self.model, self.examples.inputs.dtype
         if isinstance(model.init, str):
-            init = model.init
-            if init == "auto":
-                init = "nguyen_widrow" if model.solver_ in SECOND_ORDER else "uniform"
-            network = random_network(self.layout, init, model.rng_, dtype)
+            network = random_network(self.layout, model.init, model.solver_, model.rng_, dtype)
             if self.constant_inputs is not None:
                 # They would never learn, and would add noise where such an input varies later.
                 network.coefs[0][self.constant_inputs] = 0
@@ -56,13 +55,15 @@ class Run:
             network = self.units.unfold(Network.from_layers(self.layout, coefs, intercepts, dtype))
         start_history(model)
         model.validation_loss_curve_ = []
-        model.state_ = {"weights": aligned(network.weights), "seed": seed, "solver": None}
+        model.state_ = {"weights": aligned(network.weights), "seed": self.seed, "solver": None}
         self._watch_afresh()
 
     def resume(self) -> None:
         """Copy and check the state, so that a run that fails leaves the old one whole."""
         model, dtype = self.model, self.examples.inputs.dtype
         state = model.state_ = dict(model.state_)
+        model.rng_ = copy.deepcopy(model.rng_)
+        model.validation_loss_curve_ = list(model.validation_loss_curve_)
         shape = (count_weights(self.layout),)
         state["weights"] = aligned(
             check_shaped("state_['weights']", state["weights"], shape, dtype)
@@ -87,6 +88,7 @@ class Run:
                 stored = aligned(check_shaped(name, stored, fresh.shape, fresh.dtype))
             memory[name] = stored
         state.update(solver=model.solver_, memory=memory, total_weight=self.total_weight)
+        state["patience"] = problem.patience
         run_epochs(
             model,
             self._epochs(problem),
@@ -96,17 +98,21 @@ class Run:
             remedy=REMEDY,
         )
 
-    def train_best_of(self, n_init: int, max_iter: int, seed: int, team: Team) -> None:
+    def train_best_of(self, n_init: int, max_iter: int, team: Team) -> None:
         """Train from several starts, and keep the one with the best score."""
         model, kernel_set = self.model, active_kernels()
         runs = [replace(self, model=copy.copy(model)) for _ in range(n_init)]
         for run, rng in zip(runs, [model.rng_, *model.rng_.spawn(n_init - 1)], strict=True):
             run.model.rng_ = rng
-            run.start(seed)
+            run.start()
 
         def train_alone(run: Run) -> None:
             with use_kernels(kernel_set), thread_team(1) as own:
                 run.train(max_iter, own)
+
+        def keep_best() -> None:
+            if trained := [run.model for run in runs if hasattr(run.model, "coefs_")]:
+                vars(model).update(vars(min(trained, key=lambda one: one.state_["best_score"])))
 
         n_threads = min(model.n_threads or available_cores(), n_init)
         try:
@@ -119,10 +125,12 @@ class Run:
             else:
                 for run in runs:
                     run.train(max_iter, team)
-        finally:
-            trained = [run.model for run in runs if hasattr(run.model, "coefs_")]
-            if trained:
-                vars(model).update(vars(min(trained, key=lambda one: one.state_["best_score"])))
+        except KeyboardInterrupt:
+            keep_best()
+            if hasattr(model, "coefs_"):
+                model.stop_reason_ = "interrupted"
+            raise
+        keep_best()
 
     def _suits_parallel_restarts(self) -> bool:
         model, n_weights = self.model, count_weights(self.layout)
@@ -149,6 +157,7 @@ class Run:
             task=self._fingerprint(),
             best_score=math.inf,
             best_weights=None,
+            best_estimates=None,
             mark=math.inf,
             n_stale=0,
             end=None,
@@ -156,62 +165,72 @@ class Run:
 
     def _verdict(self) -> str | None:
         model, state = self.model, self.model.state_
-        if state["end"] or state["n_stale"] < model.n_iter_no_change:
+        if state["end"] or state["n_stale"] < state["patience"]:
             return state["end"]
         return "early_stopping" if self.validation else "converged" if model.tol else None
 
     def _epochs(self, problem: Problem) -> Epochs:
         model, state, unit = self.model, self.model.state_, self.units.of_loss
-        gain, target = 1 - model.tol, model.target_loss
-        floor = model.tol**2 if self.units.targets else 0  # noiseless data would never converge
-        memory, runaway = state["memory"], math.inf
-        cools = model.solver_ == "adam" and model.learning_rate == "auto" and model.tol > 0
-        for loss, score in problem.epochs(memory, state["seed"]):
+        runaway = math.inf
+        for loss, score in problem.epochs(state["memory"], self.seed):
             runaway = min(runaway, 1e10 * max(loss, 1))
             if not (loss < runaway and score < math.inf):
-                yield math.nan
-            if self.validation:
-                score = self._validate(problem)
-            elif score < state["best_score"] or model.solver_ == "bayes":
-                state["best_score"] = score
-            if score < gain * state["mark"] - floor:
-                state["mark"], state["n_stale"] = score, 0
-            else:
-                state["n_stale"] += 1
-                if cools and state["n_stale"] == model.n_iter_no_change and memory["cooling"] == 1:
-                    memory["cooling"], state["n_stale"] = 0.1, 0
-            if target is not None and loss * unit <= target:
+                yield math.nan  # which run_epochs reports as divergence
+            self._record(self._validate(problem) if self.validation else score)
+            if model.target_loss is not None and loss * unit <= model.target_loss:
                 state["end"] = "target_loss"
             yield loss * unit
             if reason := self._verdict() or (self.cancelled.is_set() and "interrupted"):
                 return reason
         return "converged"
 
+    def _record(self, score: float) -> None:
+        """Keep the best weights, and count the epochs since the score last gained on its mark."""
+        model, state = self.model, self.model.state_
+        tol, mark = model.tol, state["mark"]
+        floor = tol * tol if self.units.targets else 0  # noiseless data would never converge
+        if score < state["best_score"]:
+            state["best_score"] = score
+            # Past the peak of its evidence, a Bayesian network drifts into fitting the noise.
+            if self.validation or (model.solver_ == "bayes" and tol):
+                model.best_iter_, state["best_weights"] = model.n_iter_ + 1, state["weights"].copy()
+                state["best_estimates"] = _estimates(state["memory"])
+        if score < (1 - tol) * mark - floor:
+            state["mark"], state["n_stale"] = score, 0
+            return
+        state["n_stale"] += 1
+        if state["n_stale"] == state["patience"] and tol and model.learning_rate == "auto":
+            memory = state["memory"]
+            if memory.get("cooling") == 1:  # Adam's steps jitter: finish with smaller ones
+                memory["cooling"], state["n_stale"] = 0.1, 0
+
     def _validate(self, problem: Problem) -> float:
         model, state = self.model, self.model.state_
         evaluate = kernels("training", state["weights"].dtype).loss_and_gradient
         loss = evaluate(*problem.network, self.validation, 0, None, problem.team)[0]
         model.validation_loss_curve_.append(loss * self.units.of_loss)
-        if loss < state["best_score"]:
-            state.update(best_score=loss, best_weights=state["weights"].copy())
-            model.best_iter_ = model.n_iter_ + 1
         return loss
 
     def _best_network(self) -> Network:
-        """The weights of the lowest validation loss, if there is one, and else the latest."""
+        """The weights that were kept, if any, and else the latest."""
         weights, best = self.model.state_["weights"], self.model.state_["best_weights"]
         if best is not None:
             weights = check_shaped("state_['best_weights']", best, weights.shape, weights.dtype)
         return Network(self.layout, weights)
 
     def _publish(self) -> None:
-        model, memory = self.model, self.model.state_["memory"]
+        model, state = self.model, self.model.state_
         with np.errstate(all="ignore"):
             network = self.units.fold(self._best_network())
         if not np.isfinite(network.weights).all():
             raise DivergenceError(f"Training diverged in epoch {model.n_iter_}. {REMEDY}")
         model.coefs_ = [aligned(coef) for coef in network.coefs]
         model.intercepts_ = [intercept.copy() for intercept in network.intercepts]
-        model.n_effective_weights_ = memory.get("n_effective")
-        if "decay" in memory:
-            model.alpha_ = memory["decay"] * self.total_weight
+        decay, model.n_effective_weights_ = state["best_estimates"] or _estimates(state["memory"])
+        if decay is not None:
+            model.alpha_ = decay * self.total_weight
+
+
+def _estimates(memory: Memory) -> tuple[float | None, float | None]:
+    """The decay and the effective number of weights, which only "bayes" has."""
+    return memory.get("decay"), memory.get("n_effective")

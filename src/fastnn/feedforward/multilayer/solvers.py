@@ -1,8 +1,10 @@
 """One epoch of each solver, on a network's weights."""
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -50,6 +52,20 @@ class Problem:
         return self._full_batch_epochs(memory, seed)
 
     @property
+    def batch_size(self) -> int:
+        if self.model.solver_ not in MINI_BATCH or self.model.batch_size is None:
+            return sys.maxsize
+        by_size = min(max(self.examples.n_rows // 32, 16), 256)
+        return int(self._setting("batch_size", by_size if self.model.solver_ == "adam" else 32))
+
+    @property
+    def patience(self) -> int:
+        """Solvers whose loss can rise need some 50 steps to show whether they still gain."""
+        few_steps = self.examples.n_rows < 5 * self.batch_size
+        unsteady = self.model.solver_ in LEARNING_RATES
+        return int(self._setting("n_iter_no_change", 50 if unsteady and few_steps else 10))
+
+    @cached_property
     def _decay(self) -> float:
         return 0.0 if self.model.solver_ == "bayes" else self.model.alpha_ / self.total_weight
 
@@ -67,11 +83,10 @@ class Problem:
             return examples
         rows = slice(None) if examples.rows is None else examples.rows
         inputs = with_copies(self.model.augment, examples.inputs[rows], rng)
-        targets, weights = (
-            None if column is None else repeat_for_copies(column[rows], len(inputs))
-            for column in (examples.targets, examples.weights)
-        )
-        return examples._replace(inputs=inputs, targets=targets, weights=weights, rows=None)  # type: ignore[arg-type]
+        targets, weights = repeat_for_copies(examples.targets[rows], len(inputs)), examples.weights
+        if weights is not None:
+            weights = repeat_for_copies(weights[rows], len(inputs))
+        return examples._replace(inputs=inputs, targets=targets, weights=weights, rows=None)
 
     def _with_noise(self, examples: Examples) -> Examples:
         if not self.model.input_noise:
@@ -94,9 +109,7 @@ class Problem:
     def _mini_batch_epochs(self, memory: Memory) -> Iterator[tuple[float, float]]:
         model, (layout, x), team = self.model, self.network, self.team
         training, decay, rate = kernels("training", x.dtype), self._decay, self._rate
-        automatic = min(max(self.examples.n_rows // 32, 16), 256) if model.solver_ == "adam" else 32
-        size = int(min(self._setting("batch_size", automatic) or 2**62, 2**62))
-        momentum = float(self._setting("momentum", 0))
+        size, momentum = self.batch_size, float(self._setting("momentum", 0))
         for examples in self._presentations(size):
             if model.solver_ == "sgd":
                 loss, penalty = training.momentum_epoch(
@@ -111,15 +124,14 @@ class Problem:
             yield loss, loss + penalty
 
     def _full_batch_epochs(self, memory: Memory, seed: int) -> Iterator[tuple[float, float]]:
-        (layout, x), decay = self.network, self._decay
-        evaluate, solver = kernels("training", x.dtype).loss_and_gradient, self._full_batch_solver()
+        x, solver = self.network.weights, self._full_batch_solver()
         # These solvers compare values from epoch to epoch, so the copies are made only once.
         if self.model.augment is not None:
             self.examples = self._augmented(make_rng(seed))
         loss_at: dict[float, float] = {}
 
         def objective(point: Array, gradient: Array) -> float:
-            loss, penalty = evaluate(layout, point, self.examples, decay, gradient, self.team)
+            loss, penalty = self._evaluate(point, gradient)
             loss_at[loss + penalty] = loss
             return loss + penalty
 
@@ -136,6 +148,11 @@ class Problem:
                 yield loss, memory.get("score", search.value)
                 if not moved and not self.model.input_noise:
                     return
+
+    def _evaluate(self, point: Array, gradient: Array) -> tuple[float, float]:
+        return kernels("training", point.dtype).loss_and_gradient(
+            self.network.layout, point, self.examples, self._decay, gradient, self.team
+        )
 
     def _curvature(self, x: Array) -> Array:
         module, matrix = kernels("curvature", x.dtype), np.empty((len(x), len(x)), x.dtype)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastnn._core.examples import Examples
 from fastnn._core.network import Network
 from fastnn._core.scaling import Columns
 from fastnn._core.types import Array
@@ -40,6 +41,21 @@ class Units(NamedTuple):
     def of_loss(self) -> float:
         """What turns a loss on scaled targets into the user's units."""
         return float(np.mean(self.targets.factor.astype(float) ** -2)) if self.targets else 1.0
+
+    def apply(self, examples: Examples, dtype: Any) -> Examples:
+        """The examples in scaled units, and in the precision of training."""
+        inputs, targets, weights = examples[:3]
+        targets = targets.astype(dtype, copy=False)
+        if self.targets:
+            targets = (targets - self.targets.shift) * self.targets.factor
+        shift, factor = self.inputs or (None, None)
+        return examples._replace(
+            inputs=inputs.astype(dtype, copy=False),
+            targets=targets,
+            weights=None if weights is None else weights.astype(dtype, copy=False),
+            shift=shift,
+            factor=factor,
+        )
 
     def fold(self, network: Network) -> Network:
         """The network that gives the same results on unscaled data."""

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from sklearn import datasets
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from fastnn import MLPClassifier, MLPRegressor
+
+
+def score(model, X, y):
+    return cross_val_score(model, X, y, cv=KFold(5, shuffle=True, random_state=0)).mean()
+
+
+def ridge():
+    return make_pipeline(StandardScaler(), RidgeCV(np.logspace(-2, 4, 20)))
+
+
+@pytest.mark.parametrize("hidden", ["auto", 100])
+def test_diabetes_stays_close_to_ridge_regression(hidden):
+    table = datasets.load_diabetes(return_X_y=True, scaled=False)
+    assert score(MLPRegressor(hidden, random_state=0), *table) > score(ridge(), *table) - 0.04
+
+
+@pytest.mark.parametrize(("n_rows", "n_features"), [(40, 5), (80, 20), (150, 60), (1500, 150)])
+def test_noisy_tables_stay_close_to_ridge_regression(rng, n_rows, n_features):
+    X = rng.normal(size=(n_rows + 2000, n_features))
+    y = X[:, :5].sum(axis=1) + 2 * rng.normal(size=len(X))
+    ours, theirs = (
+        model.fit(X[:n_rows], y[:n_rows]).score(X[n_rows:], y[n_rows:])
+        for model in (MLPRegressor(random_state=0), ridge())
+    )
+    assert ours > theirs - 0.06
+
+
+def test_a_clean_curve_is_fitted_closely():
+    X = np.linspace(0, 1000, 60)[:, None]
+    y = np.sin(X[:, 0] / 70)
+    assert MLPRegressor(random_state=0).fit(X[::2], y[::2]).score(X[1:-1:2], y[1:-1:2]) > 0.999
+
+
+@pytest.mark.parametrize("model", [MLPClassifier(), MLPClassifier(4), MLPRegressor()])
+def test_exclusive_or(model):
+    X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    assert model.set_params(random_state=0).fit(X, y).score(X, y) > 0.98
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_the_scale_of_the_sample_weights_does_not_set_the_penalty(curve, scale):
+    model = MLPRegressor(max_iter=5, random_state=0)
+    weighted = model.fit(*curve, np.full(120, scale)).predict(curve[0])
+    np.testing.assert_allclose(weighted, model.fit(*curve).predict(curve[0]))
+
+
+@pytest.mark.parametrize(
+    ("model", "n_rows", "solver", "validates"),
+    [
+        (MLPRegressor(), 100, "bayes", False),
+        (MLPRegressor(alpha=1), 100, "lm", False),
+        (MLPRegressor(), 6000, "adam", True),
+        (MLPRegressor(tol=0), 6000, "adam", False),
+        (MLPClassifier(5), 100, "lbfgs", False),
+        (MLPClassifier(), 6000, "adam", False),
+    ],
+)
+def test_auto_chooses_by_size(rng, model, n_rows, solver, validates):
+    model.set_params(max_iter=1).fit(rng.normal(size=(n_rows, 4)), np.arange(n_rows) % 2)
+    assert (model.solver_, bool(model.validation_loss_curve_)) == (solver, validates)
