@@ -7,19 +7,20 @@ network, which give each the same bits as it would get alone.
 
 import numpy as np
 
-from libc.math cimport INFINITY
-from libc.string cimport memcpy
+from libc.string cimport memset
 
+from fastnn._kernels.definite cimport Update, copy_padded, pad_vector, update_and_apply
+from fastnn._kernels.guess cimport Guess, guess_size, make_guess
 from fastnn._kernels.patterns cimport (
     Block, Patterns, block_size, explain, make_block, read_patterns, row_weight,
 )
-from fastnn._kernels.products cimport matrix, multiply, multiply_add, transposed
+from fastnn._kernels.products cimport matrix, multiply
 from fastnn._kernels.stack cimport (
     Layer, Stack, add_weight_gradient, layer_size, make_stack, transpose_weights,
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 from fastnn._kernels.vectors cimport (
-    add_scaled, ceil_div, clip_at_zero, copy_vector, dot, padded, real, rescale,
+    add_scaled, ceil_div, clip_at_zero, copy_vector, dot, optional, padded, real, rescale,
 )
 
 cdef enum:
@@ -38,7 +39,8 @@ cdef struct Job:
     real* costs
     const real* mean
     const real* precision
-    const real* inverse_hessian
+    const real* hessian  # its inverse, unless there is a guess
+    Guess guess
     Py_ssize_t max_steps
     real tolerance
     bint positive
@@ -49,11 +51,15 @@ cdef struct Job:
 
 
 cdef struct Search:
+    # Vectors are padded. The inverse Hessian is H + s u' + u s', until the next pass over H.
     Py_ssize_t index, n_steps
     real step
+    real* code
     real* gradient
     real* direction
-    real* inverse_hessian
+    real* s
+    real* u
+    real* H
 
 
 def invert(
@@ -112,10 +118,10 @@ cdef tuple prepare(
     """Set up a job, and return its losses, its costs, and the room that must outlive it."""
     job.stack, job.patterns = make_stack(layout, weights), read_patterns(patterns)
     job.rows, job.n_rows, job.codes = &rows[0], rows.shape[0], &codes[0, 0]
-    cdef const real[::1] mean = search.mean
-    cdef const real[:, ::1] precision = search.precision, inverse_hessian = search.inverse_hessian
-    job.mean, job.precision = &mean[0], &precision[0, 0]
-    job.inverse_hessian = &inverse_hessian[0, 0]
+    cdef const real[::1] mean = search.mean, floor = search.floor, net = search.net
+    cdef const real[:, ::1] precision = search.precision, hessian = search.hessian
+    job.mean, job.precision, job.hessian = &mean[0], &precision[0, 0], &hessian[0, 0]
+    job.guess = Guess(optional(floor), optional(net), job.hessian)
     job.max_steps, job.tolerance, job.positive = search.max_steps, search.tolerance, search.positive
 
     results = np.empty((2, job.n_rows), patterns.X.dtype)
@@ -127,12 +133,15 @@ cdef tuple prepare(
 
 
 cdef inline Py_ssize_t search_size(Py_ssize_t k) noexcept nogil:
-    return 2 * padded(k) + padded(k * k)
+    return (5 + k) * padded(k)
 
 
 cdef Py_ssize_t scratch_size(const Job* job) noexcept nogil:
     cdef Py_ssize_t n = job.n_searches, k = job.stack.n_in
-    return n * (search_size(k) + 2 * k) + 4 * k + padded(block_size(&job.stack, n))
+    return (
+        padded(block_size(&job.stack, n)) + n * search_size(k) + 2 * padded(n * k)
+        + guess_size(&job.stack)
+    )
 
 
 cdef void invert_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
@@ -145,28 +154,33 @@ cdef void invert_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcep
 
 cdef void invert_range(Job* job, Py_ssize_t index, Py_ssize_t end, Worker* worker) noexcept nogil:
     """Keep a block of searches under way, giving the place of one that ends to the next row."""
-    cdef Py_ssize_t i, n = 0, k = job.stack.n_in
+    cdef Py_ssize_t i, n = 0, k = job.stack.n_in, w = padded(k)
     cdef Search[MOST_SEARCHES] searches
     cdef Py_ssize_t[MOST_SEARCHES] rows
     cdef real* room = <real*>worker.scratch
     cdef Block block = make_block(&job.stack, job.n_searches, room)
     room += padded(block_size(&job.stack, job.n_searches))
     for i in range(job.n_searches):
-        searches[i] = Search(0, 0, 0, room, room + padded(k), room + 2 * padded(k))
+        searches[i] = Search(
+            0, 0, 0, room, room + w, room + 2 * w, room + 3 * w, room + 4 * w, room + 5 * w
+        )
         room += search_size(k)
     cdef real* centred = room
-    cdef real* pull = room + job.n_searches * k  # the prior's gradient
-    cdef real* spare = room + 2 * job.n_searches * k
+    cdef real* pull = centred + padded(job.n_searches * k)  # the prior's gradient
+    cdef real* spare = pull + padded(job.n_searches * k)
 
     while (n or index < end) and not interrupted(worker):
         while n < job.n_searches and index < end:
-            begin(job, &searches[n], index)
+            begin(job, &searches[n], index, spare)
             n, index = n + 1, index + 1
         for i in range(n):
             rows[i] = job.rows[searches[i].index]
-            propose(job, &searches[i], block.codes + i * k)
-            add_scaled(centred + i * k, block.codes + i * k, -1, job.mean, k)
-        explain(&job.stack, &job.patterns, rows, n, block)
+            add_scaled(spare, searches[i].code, searches[i].step, searches[i].direction, w)
+            if job.positive:
+                clip_at_zero(spare, w)
+            copy_vector(block.codes + i * k, spare, k)
+            add_scaled(centred + i * k, spare, -1, job.mean, k)
+        explain(&job.stack, &job.patterns, rows, n, block, 0)
         multiply(matrix(pull, n, k), matrix(centred, n, k), matrix(job.precision, k, k), NULL)
         add_scaled(block.gradients, block.gradients, 1, pull, n * k)
         for i in range(n - 1, -1, -1):
@@ -174,24 +188,22 @@ cdef void invert_range(Job* job, Py_ssize_t index, Py_ssize_t end, Worker* worke
                 job, &searches[i], block.codes + i * k, block.gradients + i * k, block.costs[i],
                 block.costs[i] + dot(centred + i * k, pull + i * k, k) / 2, spare,
             ):
+                copy_vector(job.codes + searches[i].index * k, searches[i].code, k)
                 n -= 1
                 searches[i], searches[n] = searches[n], searches[i]
 
 
-cdef inline void begin(Job* job, Search* search, Py_ssize_t index) noexcept nogil:
-    search.index, search.n_steps = index, -1
-    job.losses[index] = job.costs[index] = INFINITY
-
-
-cdef inline void propose(Job* job, Search* search, real* trial) noexcept nogil:
+cdef inline void begin(Job* job, Search* search, Py_ssize_t index, real* spare) noexcept nogil:
     cdef Py_ssize_t k = job.stack.n_in
-    cdef real* code = job.codes + search.index * k
-    if search.n_steps < 0:
-        copy_vector(trial, code, k)
+    search.index, search.n_steps, search.step = index, -1, 0
+    memset(search.code, 0, 5 * padded(k) * sizeof(real))
+    pad_vector(search.code, job.codes + index * k, k)
+    if job.guess.floor:
+        make_guess(
+            &job.stack, &job.patterns, job.rows[index], job.guess, search.code, search.H, spare
+        )
     else:
-        add_scaled(trial, code, search.step, search.direction, k)
-    if job.positive:
-        clip_at_zero(trial, k)
+        copy_padded(search.H, job.hessian, k)
 
 
 cdef bint advance(
@@ -199,67 +211,62 @@ cdef bint advance(
     real* spare,
 ) noexcept nogil:
     """Take or refuse the trial code, and say whether the search goes on."""
-    cdef Py_ssize_t k = job.stack.n_in
-    cdef real* code = job.codes + search.index * k
+    cdef Py_ssize_t k = job.stack.n_in, w = padded(k)
     cdef real* move = spare
+    cdef real* change = spare + w
+    pad_vector(move, trial, k)
+    add_scaled(move, move, -1, search.code, w)
+    cdef real slope = dot(search.gradient, move, w)
     search.n_steps += 1
-    if search.n_steps == 0:
-        memcpy(search.inverse_hessian, job.inverse_hessian, k * k * sizeof(real))
-    else:
-        add_scaled(move, trial, -1, code, k)
-        if not cost - job.costs[search.index] < min(0, 1e-4 * dot(search.gradient, move, k)):
-            search.step /= 4
-            return search.step > SMALLEST_STEP and search.n_steps < job.max_steps
-        learn_curvature(job, search, gradient, spare)
+    if search.n_steps and not cost - job.costs[search.index] < min(0, 1e-4 * slope):
+        search.step /= 4
+        return search.step > SMALLEST_STEP and search.n_steps < job.max_steps
 
-    copy_vector(code, trial, k)
-    copy_vector(search.gradient, gradient, k)
     job.losses[search.index], job.costs[search.index], search.step = loss, cost, 1
-    return aim(job, search, spare) > job.tolerance * cost and search.n_steps < job.max_steps
+    pad_vector(change, gradient, k)
+    add_scaled(change, change, -1, search.gradient, w)
+    hold_bounds(job, search, change)
+    pad_vector(search.code, trial, k)
+    pad_vector(search.gradient, gradient, k)
+    cdef real curvature = dot(move, change, w)
+    if not (search.n_steps and curvature > 1e-4 * abs(slope)):
+        curvature = 0
+    return (
+        aim(job, search, move, change, curvature, spare + 2 * w) > job.tolerance * cost
+        and search.n_steps < job.max_steps
+    )
 
 
 cdef inline void hold_bounds(Job* job, Search* search, real* vector) noexcept nogil:
     """Zero the entries of the variables that press against the bound at zero."""
-    cdef Py_ssize_t j, k = job.stack.n_in
-    cdef real* code = job.codes + search.index * k
+    cdef Py_ssize_t j
     if job.positive:
-        for j in range(k):
-            vector[j] = 0 if (code[j] <= 0) & (search.gradient[j] > 0) else vector[j]
+        for j in range(padded(job.stack.n_in)):
+            vector[j] = 0 if (search.code[j] <= 0) & (search.gradient[j] > 0) else vector[j]
 
 
-cdef inline void learn_curvature(
-    Job* job, Search* search, const real* gradient, real* spare
+cdef inline real aim(
+    Job* job, Search* search, const real* move, const real* change, real curvature, real* spare
 ) noexcept nogil:
-    """BFGS's update H += s u' + u s', for the move s, which begins `spare`."""
-    cdef Py_ssize_t k = job.stack.n_in
-    cdef real* s = spare
-    cdef real* u = spare + k
-    cdef real* y = spare + 3 * k
-    add_scaled(y, gradient, -1, search.gradient, k)
-    hold_bounds(job, search, y)
-    cdef real curvature = dot(s, y, k)
-    if not curvature > 1e-4 * abs(dot(s, search.gradient, k)):
-        return
-    multiply(matrix(u, 1, k), matrix(y, 1, k), matrix(search.inverse_hessian, k, k), NULL)
-    add_scaled(u, u, -(1 + dot(y, u, k) / curvature) / 2, s, k)
-    rescale(u, -1 / curvature, k)
-    copy_vector(u + k, s, k)  # so that the rows (s, u) and (u, s) overlap
-    multiply_add(
-        matrix(search.inverse_hessian, k, k), transposed(matrix(s, 2, k)), matrix(u, 2, k)
-    )
-
-
-cdef inline real aim(Job* job, Search* search, real* downhill) noexcept nogil:
-    """Set the direction to -H g, and return the fall in cost that it promises."""
-    cdef Py_ssize_t k = job.stack.n_in
-    add_scaled(downhill, search.gradient, -2, search.gradient, k)
+    """Make BFGS's update, unless `curvature` is 0, and turn to -H g; returns the promised fall."""
+    cdef Py_ssize_t k = job.stack.n_in, w = padded(k)
+    cdef real* downhill = spare
+    cdef real* u = spare + w
+    cdef real* direction = search.direction
+    add_scaled(downhill, search.gradient, -2, search.gradient, w)
     hold_bounds(job, search, downhill)
-    multiply(
-        matrix(search.direction, 1, k), matrix(downhill, 1, k),
-        matrix(search.inverse_hessian, k, k), NULL,
-    )
-    hold_bounds(job, search, search.direction)
-    return dot(downhill, search.direction, k) / 2
+    update_and_apply(Update(search.H, search.s, search.u, change, downhill, u, direction), k)
+    if curvature:
+        add_scaled(u, u, -(1 + dot(change, u, w) / curvature) / 2, move, w)
+        copy_vector(search.s, move, w)
+        rescale(search.s, -1 / curvature, w)
+        copy_vector(search.u, u, w)
+        add_scaled(direction, direction, dot(u, downhill, w), search.s, w)
+        add_scaled(direction, direction, dot(search.s, downhill, w), u, w)
+    else:
+        memset(search.s, 0, w * sizeof(real))
+    hold_bounds(job, search, direction)
+    return dot(downhill, direction, w) / 2
 
 
 cdef void learn_online(void* argument, Py_ssize_t _chunk, Worker* worker) noexcept nogil:
@@ -275,7 +282,7 @@ cdef void learn_online(void* argument, Py_ssize_t _chunk, Worker* worker) noexce
         if interrupted(worker):
             return
         copy_vector(block.codes, job.codes + i * k, k)
-        explain(stack, &job.patterns, job.rows + i, 1, block)
+        explain(stack, &job.patterns, job.rows + i, 1, block, 0)
         rate = job.rates[i] * row_weight(&job.patterns, job.rows[i])
         if job.normalized:
             rate /= (

@@ -17,7 +17,7 @@ from fastnn._kernels.stack cimport (
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 from fastnn._kernels.vectors cimport (
-    add_scaled, ceil_div, clip_at_zero, copy_vector, dot, padded, real, rescale,
+    add_scaled, ceil_div, clip_at_zero, copy_vector, dot, optional, padded, real, rescale,
 )
 
 cdef enum:
@@ -30,6 +30,7 @@ cdef struct Job:
     Stack stack
     Patterns patterns
     real* codes
+    Py_ssize_t n_free  # of a code's variables; the others are clamped
     real alpha, code_alpha
     # The batch, whose chunks each sum a gradient of their own
     const Py_ssize_t* order  # NULL is all rows in turn
@@ -43,7 +44,8 @@ cdef struct Job:
     Adam adam, code_adam
     real* moments
     real* code_moments
-    Py_ssize_t n_free
+    real* row_costs
+    real leak
     bint positive
 
 
@@ -64,7 +66,7 @@ def cost(
     _room = prepare(&job, layout, &x[0], patterns, len(patterns.X))
     job.codes = <real*>&x[0] + job.stack.n_weights
     job.gradient, job.code_gradients = &gradient[0], &gradient[0] + job.stack.n_weights
-    job.alpha, job.code_alpha = alpha, code_alpha
+    job.alpha, job.code_alpha, job.n_free = alpha, code_alpha, job.stack.n_in
     with nogil:
         run_batch(&job, job.patterns.n_rows, team)
     return totals(&job, alpha)
@@ -81,12 +83,14 @@ def adam_epoch(
     Py_ssize_t n_batches,
     Py_ssize_t epoch,
     settings,
+    real[::1] row_costs,
     Team team not None,
 ):
     """One step for each code, and one for the weights after each of `n_batches` even batches.
 
     `epoch` counts from 0, and the last `settings.n_clamped` variables of a code stay as they are.
-    Returns the summed loss met on the way, and the penalty.
+    Returns the summed loss met on the way, and the penalty. `row_costs`, unless None, gets each
+    row's loss plus its code's penalty.
     """
     cdef Job job
     cdef Py_ssize_t batch, first, n_rows = order.shape[0]
@@ -96,6 +100,7 @@ def adam_epoch(
     job.codes, job.moments, job.code_moments = &codes[0, 0], &moments[0, 0], &code_moments[0, 0, 0]
     job.alpha, job.code_alpha = alpha / n_batches, settings.code_alpha
     job.n_free, job.positive = job.stack.n_in - settings.n_clamped, settings.positive
+    job.row_costs, job.leak = optional(row_costs), settings.leak
     job.code_adam = adam_at(settings.code_rate, beta1, beta2, epoch + 1)
     with nogil:
         for batch in range(n_batches):
@@ -165,7 +170,7 @@ cdef void sum_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept n
     cdef Py_ssize_t[MOST_BLOCK_ROWS] rows
     cdef Block block = make_block(stack, most, <real*>worker.scratch)
     cdef real* sums = job.sums + chunk * padded(stack.n_weights)
-    cdef real* code
+    cdef real square
     cdef double loss = 0, penalty = 0
 
     memset(sums, 0, stack.n_weights * sizeof(real))
@@ -173,15 +178,17 @@ cdef void sum_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept n
         n = min(most, end - first)
         for i in range(n):
             rows[i] = job.order[first + i] if job.order else first + i
-            code = job.codes + rows[i] * k
-            copy_vector(block.codes + i * k, code, k)
-            penalty += row_weight(&job.patterns, rows[i]) * dot(code, code, k)
-        explain(stack, &job.patterns, rows, n, block)
+            copy_vector(block.codes + i * k, job.codes + rows[i] * k, k)
+        explain(stack, &job.patterns, rows, n, block, job.leak)
         if job.patterns.weights:
             weigh_deltas(job, rows, n, block.deltas)
         add_weight_gradient(stack, block.codes, block.units, block.deltas, n, sums)
         for i in range(n):
+            square = dot(block.codes + i * k, block.codes + i * k, job.n_free)
             loss += row_weight(&job.patterns, rows[i]) * block.costs[i]
+            penalty += row_weight(&job.patterns, rows[i]) * square
+            if job.row_costs:
+                job.row_costs[rows[i]] = block.costs[i] + job.code_alpha * square / 2
             finish_code(job, rows[i], block.gradients + i * k)
         first += n
     job.losses[chunk] += loss

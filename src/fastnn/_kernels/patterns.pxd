@@ -28,15 +28,17 @@ cdef inline real row_weight(const Patterns* patterns, Py_ssize_t row) noexcept n
     return patterns.weights[row] if patterns.weights else 1
 
 
-cdef inline vec _error(vec net, vec pattern, Py_ssize_t activation, vec* delta) noexcept nogil:
+cdef inline vec _error(
+    vec net, vec pattern, Py_ssize_t activation, real leak, vec* delta
+) noexcept nogil:
     cdef vec output = activation_of(net, activation)
     cdef vec error = where(equal(pattern, pattern), output - pattern, splat(0))
-    delta[0] = error * slope_of(output, activation)
+    delta[0] = error * (slope_of(output, activation) * splat(1 - leak) + splat(leak / 6))
     return error
 
 
 cdef inline specialized_void _compare(
-    const Patterns* patterns, Py_ssize_t row, const real* net, Py_ssize_t activation,
+    const Patterns* patterns, Py_ssize_t row, const real* net, Py_ssize_t activation, real leak,
     real* deltas, real* cost,
 ) noexcept nogil:
     cdef Py_ssize_t j = 0, n = patterns.n_columns
@@ -46,14 +48,14 @@ cdef inline specialized_void _compare(
     cdef vec pattern, error, delta, total = splat(0)
     while j + LANES <= n:
         pattern = (load(x + j) - load(offset + j)) * load(gain + j)
-        error = _error(load(net + j), pattern, activation, &delta)
+        error = _error(load(net + j), pattern, activation, leak, &delta)
         store(deltas + j, delta)
         total += error * error
         j += LANES
     if j < n:
         n -= j
         pattern = (load_first(x + j, n) - load_first(offset + j, n)) * load_first(gain + j, n)
-        error = _error(load_first(net + j, n), pattern, activation, &delta)
+        error = _error(load_first(net + j, n), pattern, activation, leak, &delta)
         store_first(deltas + j, delta, n)
         total += where(first_lanes(n), error * error, splat(0))
     cost[0] = vsum(total) / 2
@@ -80,11 +82,13 @@ cdef inline Block make_block(const Stack* stack, Py_ssize_t rows, real* room) no
 
 
 cdef inline void explain(
-    const Stack* stack, const Patterns* patterns, const Py_ssize_t* rows, Py_ssize_t n, Block block
+    const Stack* stack, const Patterns* patterns, const Py_ssize_t* rows, Py_ssize_t n, Block block,
+    real leak,
 ) noexcept nogil:
     """Generate from the block's codes, and send the errors against these rows back up.
 
-    Leaves each row's cost |pattern - output|^2 / 2, and its gradient for the code.
+    Leaves each row's cost |pattern - output|^2 / 2, and its gradient for the code. A `leak`
+    between 0 and 1 blends the last layer's slope with 1/6, so that errors pass saturated outputs.
     """
     cdef Py_ssize_t i, width = stack.n_out, activation = stack.layers[stack.depth - 1].activation
     cdef real* net = last_layer(stack, block.units, n)
@@ -92,11 +96,11 @@ cdef inline void explain(
     forward(stack, block.codes, n, block.units)
     for i in range(n):
         if activation == LOGISTIC:
-            _compare(patterns, rows[i], net, LOGISTIC, deltas, block.costs + i)
+            _compare(patterns, rows[i], net, LOGISTIC, leak, deltas, block.costs + i)
         elif activation == IDENTITY:
-            _compare(patterns, rows[i], net, IDENTITY, deltas, block.costs + i)
+            _compare(patterns, rows[i], net, IDENTITY, leak, deltas, block.costs + i)
         else:
-            _compare(patterns, rows[i], net, activation, deltas, block.costs + i)
+            _compare(patterns, rows[i], net, activation, leak, deltas, block.costs + i)
         net += width
         deltas += width
     backward(stack, block.units, n, block.deltas, block.gradients)

@@ -7,20 +7,10 @@ import numpy as np
 
 from fastnn._core.network import ACTIVATIONS
 from fastnn._core.types import Array
+from fastnn.generative.solvers import AdamSettings
 
 SCHEDULE = 300
 LOGISTIC, TANH = ACTIVATIONS.index("logistic"), ACTIVATIONS.index("tanh")
-K = dict(
-    deep=22,
-    sat=1.2,
-    ratio=15,
-    gap=0.0,
-    gapc=0.0,
-    deeprate=0.03,
-    deepcode=0.3,
-    online=1.0,
-    idrate=0.02,
-)
 
 
 def n_components(model: Any) -> int:
@@ -47,16 +37,14 @@ def penalties(
     hidden, share = layout[:-1, 2], 1.0
     if hidden.any():
         # A ReLU layer can pass its scale on to the next; a saturating one cannot.
-        alpha = residual * (K["sat"] if np.isin(hidden, (LOGISTIC, TANH)).any() else K["deep"])
-        share = 1 / K["ratio"]
-    elif layout[-1, 2]:
-        alpha = 0.01
+        alpha = residual * (1.2 if np.isin(hidden, (LOGISTIC, TANH)).any() else 22)
+        share = 1 / 15
+        code_alpha = share * alpha
     else:
-        alpha = 0.0
-    code_alpha = share * alpha
-    if not hidden.any():
-        alpha += K["gap"] * residual * missing * n_rows
-        code_alpha += K["gapc"] * residual * (missing > 0)
+        # Missing values leave the codes uncertain, and weights fitted to them should trust less.
+        base, on_weights, on_codes = (0.01, 0.01, 0.3) if layout[-1, 2] else (0, 0.5, 1)
+        alpha = min(base, 2 * residual) + on_weights * residual * missing * n_rows
+        code_alpha = min(base, 2 * residual) + on_codes * residual * min(1, 10 * missing)
     if model.alpha != "auto":
         alpha, code_alpha = model.alpha, share * model.alpha
     return float(alpha), float(code_alpha if model.code_alpha == "auto" else model.code_alpha)
@@ -69,23 +57,25 @@ def n_batches(model: Any, layout: Array, n_rows: int) -> int:
     return math.ceil(n_rows / (model.batch_size or n_rows))
 
 
-def rates(model: Any, layout: Array, steepness: float, n_batches: int) -> tuple[float, float]:
-    """The solver's rate, and Adam's for the codes, which keeps its ratio to it."""
-    if model.solver_ == "armijo":
-        rate = code_rate = 1.0
-    elif model.solver_ == "online":
-        rate = code_rate = K["online"] * steepness**2 / 10
-    elif len(layout) == 1:
-        rate, code_rate = K["idrate"] * steepness / math.sqrt(n_batches), 0.2
+def adam_settings(
+    model: Any, layout: Array, steepness: float, n_batches: int, n_clamped: int
+) -> AdamSettings:
+    """A given learning rate is the weights'; one below the default slows the codes alike."""
+    if len(layout) == 1:
+        rate, code_rate, betas = 0.014 * steepness / math.sqrt(n_batches), 0.17, (0.88, 0.9)
     else:
-        rate, code_rate = K["deeprate"], K["deepcode"]
-    if model.learning_rate == "auto":
-        return rate, code_rate
-    return model.learning_rate, code_rate * min(1, model.learning_rate / rate)
+        rate, code_rate, betas = 0.03, 0.3, (0.9, 0.99)
+    if model.learning_rate != "auto" and model.solver_ == "adam":
+        rate, code_rate = model.learning_rate, code_rate * min(1, model.learning_rate / rate)
+    penalties = model.alpha_, model.code_alpha_
+    return AdamSettings(rate, code_rate, 0, *betas, *penalties, bool(model.positive), n_clamped)
 
 
-def adam_betas(layout: Array) -> tuple[float, float]:
-    return (0.89, 0.97) if len(layout) == 1 else (0.9, 0.99)
+def step_size(model: Any, layout: Array, steepness: float) -> float:
+    """Armijo's first step, or the online rule's rate."""
+    if model.learning_rate != "auto":
+        return model.learning_rate
+    return 1.0 if model.solver_ == "armijo" else (0.06 if len(layout) == 1 else 0.2) * steepness**2
 
 
 def schedule(model: Any) -> int:

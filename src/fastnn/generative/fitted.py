@@ -10,12 +10,12 @@ from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped
 from fastnn.generative.inverter import Inverter
-from fastnn.generative.patterns import Patterns
+from fastnn.generative.patterns import Patterns, sum_over_known
 
 # Training needs its penalty to keep the weights in scale; a new row does best with less of it.
 INVERSION_SHARE_OF_PENALTY = 0.25
 # Errors of neighbouring pixels go together, so each counts for less against the prior.
-GAP_WEIGHTS = {"identity": 1.0, "other": 8.0}
+SATURATING_GAP_WEIGHT = 12.0
 
 
 def fitted_layout(model: Any, n_components: int) -> Array:
@@ -46,6 +46,15 @@ def fitted_patterns(model: Any, X: Array, weights: Array | None = None) -> Patte
     return Patterns.scaled(X, *fitted_scaling(model), weights)
 
 
+def unscale(model: Any, outputs: Array) -> Array:
+    """Turn the network's outputs into the data's units, in place."""
+    offset, scale = fitted_scaling(model)
+    if offset.any() or (scale != 1).any():
+        outputs *= scale.astype(outputs.dtype)
+        outputs += offset.astype(outputs.dtype)
+    return outputs
+
+
 def shown_layers(model: Any, network: Network) -> tuple[list[Array], list[Array]]:
     """Copies of the weights, with the scaling folded into a linear last layer."""
     shown = Network(network.layout, network.weights.copy())
@@ -72,6 +81,21 @@ def fitted_network(model: Any, dtype: DTypeLike) -> Network:
     return working_network(model, model.coefs_, model.intercepts_, dtype)
 
 
+def saturates(model: Any) -> bool:
+    return model.output_activation_ in ("logistic", "tanh")
+
+
+def noise_costs(model: Any, X: Array, losses: Array, team: Team) -> Array:
+    """Minus the log density of each row's known values, about the generated ones."""
+    variance = np.float64(model.noise_variance_)
+    widths = np.log(np.sqrt(2 * np.pi * variance) * model.scale_)
+    return losses / variance + sum_over_known(X, widths, team)
+
+
+def fitted_inverter(model: Any, dtype: DTypeLike, team: Team) -> Inverter:
+    return make_inverter(model, fitted_network(model, dtype), model.anchors_, team)
+
+
 def make_inverter(model: Any, network: Network, anchors: Array, team: Team) -> Inverter:
     shape = None, network.layout[0, 0]
     n_starts = model.n_starts
@@ -81,8 +105,7 @@ def make_inverter(model: Any, network: Network, anchors: Array, team: Team) -> I
         network,
         check_shaped("anchors_", anchors, shape, network.weights.dtype),
         code_alpha=INVERSION_SHARE_OF_PENALTY * model.code_alpha_,
-        gap_weight=GAP_WEIGHTS.get(model.output_activation_, GAP_WEIGHTS["other"])
-        * model.noise_variance_,
+        gap_weight=model.noise_variance_ * (SATURATING_GAP_WEIGHT if saturates(model) else 1),
         n_starts=n_starts,
         max_steps=model.inversion_max_iter,
         tolerance=model.inversion_tol,

@@ -15,29 +15,26 @@ from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped, make_rng, require_memory
 from fastnn.generative import defaults, fitted
-from fastnn.generative.patterns import (
-    Patterns,
-    choose_output,
-    choose_scaling,
-    shares_at_the_ends,
-    spread_rows,
-)
+from fastnn.generative.patterns import Patterns, spread_rows
 from fastnn.generative.principal import principal_components, project
 from fastnn.generative.solvers import (
-    AdamSettings,
     Training,
     adam_epochs,
     armijo_epochs,
     online_epochs,
 )
-from fastnn.generative.start import starting_network, straighten
+from fastnn.generative.start import starting_network
+from fastnn.generative.view import View, choose_view, fill_empty
 
 MOST_ANCHORS = 2048
 LEAST_NOISE = 1e-8
 
 
 class Fit:
-    """Trains `model` on X. `clamped` holds further hidden variables, known for each row."""
+    """Trains `model` on X.
+
+    `view` is by default chosen from X. `clamped` holds further variables, known for each row.
+    """
 
     def __init__(
         self,
@@ -46,8 +43,9 @@ class Fit:
         weights: Array | None,
         team: Team,
         *,
-        resume: bool,
+        resume: bool = False,
         stream: bool = False,
+        view: View | None = None,
         clamped: Array | None = None,
     ) -> None:
         self.model, self.team, self.stream, self.n_originals = model, team, stream, len(X)
@@ -61,15 +59,16 @@ class Fit:
         self.clamped = repeat_for_copies(
             np.empty((len(X), 0)) if clamped is None else clamped, len(self.X)
         )
-        self.columns = describe_columns(self.X, team, self.weights)
+        self.columns = fill_empty(describe_columns(self.X, team, self.weights))
         self.fingerprint = zlib.crc32(
             spread_rows(self.X, 64), zlib.crc32(self.columns.low + len(X))
         )
         self.earlier_anchors = [model.anchors_] if resume and stream else []
+        self.may_go_linear = view is None and model.output_activation == "auto"
         if resume:
             self._resume()
         else:
-            self._begin(model.output_activation)
+            self._begin(view or choose_view(model, model.output_activation, self.X, self.columns))
 
     def train(self) -> None:
         model = self.model
@@ -82,17 +81,13 @@ class Fit:
             patience=10,
         )
         if self._logistic_has_not_paid():
-            self._begin("identity")
+            self._begin(choose_view(model, "identity", self.X, self.columns))
             self.train()
 
-    def _begin(self, output: str) -> None:
+    def _begin(self, view: View) -> None:
         model, X, columns = self.model, self.X, self.columns
         given = not isinstance(model.init, str)
-        ends = shares_at_the_ends(X, columns, self.weights)
-        model.output_activation_ = choose_output(columns, ends) if output == "auto" else output
-        offset, scale = choose_scaling(columns, model.output_activation_, model.standardize, given)
-        model.offset_ = offset.astype(X.dtype).astype(float)
-        model.scale_ = np.maximum(scale, np.finfo(X.dtype).tiny)
+        model.output_activation_, model.offset_, model.scale_, steepness, middle = view
         k = defaults.n_components(model)
         model.n_components_ = k + self.clamped.shape[1]
         layout = fitted.fitted_layout(model, model.n_components_)
@@ -115,8 +110,8 @@ class Fit:
             model, layout, residual, missing, centred.total_weight
         )
         model.noise_variance_ = max(residual, LEAST_NOISE)
-        steepness, middle = straighten(model.output_activation_, sum(ends))
-        self.state.update(steepness=steepness, progress={})
+        sharpen = len(layout) == 1 and fitted.saturates(model) and not given
+        self.state.update(steepness=steepness, progress={"sharpen": sharpen})
         start_history(model)
 
         if given:
@@ -162,27 +157,23 @@ class Fit:
         model.solver_, self.pca_loss = self._solver(), math.inf
         network = fitted.fitted_network(model, dtype)
         # Folding the scale into the weights rounds them, so the exact ones are kept as well.
-        exact = network._replace(
-            weights=check_shaped(
-                "the stored weights", state["weights"], network.weights.shape, dtype
-            )
-        )
-        shown = fitted.working_network(model, *fitted.shown_layers(model, exact), dtype)
-        if np.array_equal(shown.weights, network.weights):
-            network = exact
-        if state["fingerprint"] == self.fingerprint and not self.stream:
+        if np.shape(state.get("weights")) == network.weights.shape:
+            exact = network._replace(weights=np.array(state["weights"], dtype))
+            shown = fitted.working_network(model, *fitted.shown_layers(model, exact), dtype)
+            network = exact if np.array_equal(shown.weights, network.weights) else network
+        if state.get("fingerprint") == self.fingerprint and not self.stream:
             shape = len(self.X), model.n_components_
             codes = check_shaped("the stored codes", state["codes"], shape, dtype)
         else:
-            state["progress"] = {"n_seen": state["progress"].get("n_seen", len(state["codes"]))}
-            codes = self._encode(network, model.anchors_)
+            n_seen = state.get("progress", {}).get("n_seen", len(model.embedding_))
+            state["progress"], codes = {"n_seen": n_seen}, self._encode(network, model.anchors_)
         self._set_run(network, codes)
 
     def _encode(self, network: Network, anchors: Array) -> Array:
         inverter = fitted.make_inverter(self.model, network, anchors, self.team)
         patterns = fitted.fitted_patterns(self.model, self.X)
         if self.model.solver_ == "online" and self.model.max_iter:
-            return inverter.start(patterns)  # the rule itself finishes the search
+            inverter.max_steps, inverter.n_starts = 0, 1  # the rule itself finishes the search
         return inverter.invert(patterns)[0]
 
     def _set_run(self, network: Network, codes: Array) -> None:
@@ -210,31 +201,25 @@ class Fit:
         if model.solver_ == "pca":
             yield self.pca_loss * fitted.common_scale(model) ** 2
             return "converged"
-        n_batches = defaults.n_batches(model, run.network.layout, len(self.X))
-        rate, code_rate = defaults.rates(
-            model, run.network.layout, self.state["steepness"], n_batches
-        )
-        if model.solver_ == "armijo":
-            return (yield from armijo_epochs(run, rate))
-        if model.solver_ == "online":
-            adaptive = model.learning_rate == "auto"
-            return (yield from online_epochs(run, self._search, rate, adaptive, self.stream))
-        settings = AdamSettings(
-            rate,
-            code_rate,
-            *defaults.adam_betas(run.network.layout),
-            run.alpha,
-            run.code_alpha,
-            run.positive,
-            self.clamped.shape[1],
-        )
-        return (
-            yield from adam_epochs(run, settings, n_batches, defaults.schedule(model), model.tol)
-        )
+        layout, steepness = run.network.layout, self.state["steepness"]
+        if model.solver_ == "adam":
+            n_batches = defaults.n_batches(model, layout, len(self.X))
+            n_clamped = self.clamped.shape[1]
+            settings = defaults.adam_settings(model, layout, steepness, n_batches, n_clamped)
+            epochs = adam_epochs(run, settings, n_batches, defaults.schedule(model), model.tol)
+        elif model.solver_ == "armijo":
+            epochs = armijo_epochs(run, defaults.step_size(model, layout, steepness))
+        else:
+            rate, adaptive = (
+                defaults.step_size(model, layout, steepness),
+                model.learning_rate == "auto",
+            )
+            epochs = online_epochs(run, self._search, rate, adaptive, self.stream)
+        return (yield from epochs)
 
     def _search(self) -> Any:
         inverter = fitted.make_inverter(self.model, self.run.network, self._anchors(), self.team)
-        return inverter.search(has_gaps=self.columns.weight.min() < self.columns.weight.max())
+        return inverter.search(self.columns.weight.min() < self.columns.weight.max(), guess=False)
 
     def _anchors(self) -> Array:
         recent = spread_rows(self.run.codes, MOST_ANCHORS, self.weights)
@@ -261,11 +246,11 @@ class Fit:
         """Whether "auto" chose the logistic for one layer, and a full run gained little on PCA."""
         model = self.model
         return (
-            model.output_activation == "auto"
+            self.may_go_linear
             and model.output_activation_ == "logistic"
             and model.solver == "auto"
             and isinstance(model.init, str)
             and len(model.coefs_) == 1
             and (model.stop_reason_ == "converged" or model.n_iter_ >= defaults.schedule(model))
-            and model.loss_curve_[-1] > 0.85 * self.pca_loss * fitted.common_scale(model) ** 2
+            and model.loss_curve_[-1] > 0.98 * self.pca_loss * fitted.common_scale(model) ** 2
         )

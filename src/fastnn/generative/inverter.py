@@ -9,14 +9,15 @@ import numpy as np
 
 from fastnn._core.epochs import DivergenceError
 from fastnn._core.kernels import kernels
-from fastnn._core.network import Network
+from fastnn._core.network import ACTIVATIONS, Network
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
-from fastnn.generative.patterns import Patterns, spread_rows
+from fastnn.generative.patterns import Patterns, rows_with_gaps, spread_rows
 from fastnn.generative.principal import project
 
 EUCLIDEAN = 0
+FLOOR = 0.05  # of a column's mean squared slope
 
 
 class Search(NamedTuple):
@@ -24,7 +25,9 @@ class Search(NamedTuple):
 
     mean: Array
     precision: Array
-    inverse_hessian: Array
+    hessian: Array  # its inverse, unless the kernel is to make a guess
+    floor: Array | None
+    net: Array | None
     max_steps: int
     tolerance: float
     positive: bool
@@ -48,7 +51,7 @@ class Inverter:
         """Each row's code, and the loss that it leaves."""
         X = patterns.X
         gaps = rows_with_gaps(X, self.team)
-        codes, losses = self.start(patterns), np.zeros(len(X), X.dtype)
+        codes, losses = self._start(patterns), np.zeros(len(X), X.dtype)
         groups = [(np.flatnonzero(gaps), True)]
         if need_losses or not self.is_linear or self.code_alpha or self.positive:
             groups.append((np.flatnonzero(~gaps), False))
@@ -59,26 +62,38 @@ class Inverter:
             raise ValueError(f"X is too far from the training data to be encoded in {X.dtype}.")
         return codes, losses
 
-    def start(self, patterns: Patterns, number: int = 0) -> Array:
-        """One layer starts best from a linear guess. Other starts are the nearest anchors."""
-        if number == 0 and (self.is_linear or len(self.network.layout) == 1):
-            return self._linear_guess(patterns)
+    def _start(self, patterns: Patterns, number: int = 0) -> Array:
+        """The answer if the network is linear, the base of a guess, or else the nearest anchors."""
+        if number == 0 and self.is_linear:
+            return self._undo_linear(patterns)
+        if number == 0 and self._can_guess:
+            return np.tile(self.anchors.mean(axis=0), (len(patterns.X), 1))
         anchors = np.ascontiguousarray(self.anchors[number :: self.n_starts])
         images = self.network.propagate(anchors, self.team)
         space = EUCLIDEAN, patterns.offset, patterns.gain
         units, _ = kernels("winners", images.dtype).nearest(patterns.X, space, images, 1, self.team)
         return anchors[units[:, 0]]
 
-    def search(self, has_gaps: bool = False) -> Search:
+    def search(self, has_gaps: bool, guess: bool) -> Search:
         """A whole row is held only by the penalty; one with gaps needs the codes' distribution."""
         k, dtype = self.anchors.shape[1], self.anchors.dtype
-        mean, precision, hessian = np.zeros(k), self.code_alpha * np.eye(k), self.curvature
+        mean, precision = np.zeros(k), self.code_alpha * np.eye(k)
         if has_gaps:
             mean, covariance = gaussian_of(self.anchors)
-            precision, hessian = self.gap_weight * np.linalg.inv(covariance), hessian / 2
-        inverse = np.linalg.inv(_definite(hessian + precision))
-        mean, precision, inverse = (a.astype(dtype, order="C") for a in (mean, precision, inverse))
-        return Search(mean, precision, inverse, self.max_steps, self.tolerance, self.positive)
+            precision = self.gap_weight * np.linalg.inv(covariance)
+        floor = net = None
+        if guess:
+            (W,), (b,) = self.network.coefs, self.network.intercepts
+            outputs = self.network.propagate(spread_rows(self.anchors, 128), self.team)
+            is_logistic = self.network.layout[0, 2] == ACTIVATIONS.index("logistic")
+            slopes = outputs * (1 - outputs) if is_logistic else 1 - outputs**2
+            floor, net = FLOOR * (slopes**2).mean(axis=0), self.anchors.mean(axis=0) @ W + b
+            hessian = _definite((W * floor) @ W.T + precision, 1e-5)
+        else:
+            hessian = np.linalg.inv(_definite(self.curvature / (1 + has_gaps) + precision))
+        mean, precision, hessian = (a.astype(dtype, order="C") for a in (mean, precision, hessian))
+        limits = self.max_steps, self.tolerance, self.positive
+        return Search(mean, precision, hessian, floor, net, *limits)
 
     def descend(self, patterns: Patterns, n_steps: int, step_size: float | None) -> Array:
         """The codes after each step of plain gradient descent from the mean code."""
@@ -115,6 +130,11 @@ class Inverter:
     def is_linear(self) -> bool:
         return not self.network.layout[:, 2].any()
 
+    @property
+    def _can_guess(self) -> bool:
+        layout = self.network.layout
+        return len(layout) == 1 and ACTIVATIONS[layout[0, 2]] in ("logistic", "tanh")
+
     @cached_property
     def curvature(self) -> Array:
         """The mean of J J' over some anchors, where J is the output's slope along each variable."""
@@ -132,34 +152,24 @@ class Inverter:
     def _best_of_starts(
         self, patterns: Patterns, rows: Array, first_codes: Array, has_gaps: bool
     ) -> tuple[Array, Array]:
-        invert, search = kernels("inversion", patterns.X.dtype).invert, self.search(has_gaps)
+        invert = kernels("inversion", patterns.X.dtype).invert
+        search = self.search(has_gaps, self._can_guess)
         best = first_codes[rows]
         best_losses, best_costs = invert(*self.network, patterns, rows, best, search, self.team)
         for number in range(1, min(self.n_starts, len(self.anchors))):
-            codes = self.start(patterns, number)[rows]
+            if search.floor is not None:
+                search = self.search(has_gaps, guess=False)
+            codes = self._start(patterns, number)[rows]
             losses, costs = invert(*self.network, patterns, rows, codes, search, self.team)
             won = costs < best_costs
             best[won], best_losses[won], best_costs[won] = codes[won], losses[won], costs[won]
         return best, best_losses
 
-    def _linear_guess(self, patterns: Patterns) -> Array:
-        """Codes from the linear map that best undoes the network: exactly, if it is linear."""
-        if self.is_linear:
-            slopes, centre = self._linear_map
-            origin, encoder = 0, np.linalg.pinv(slopes, 10 * np.finfo(patterns.X.dtype).eps)
-        else:
-            anchors = spread_rows(self.anchors, max(256, 4 * self.anchors.shape[1]))
-            images = self.network.propagate(anchors, self.team)
-            origin, centre = anchors.mean(axis=0), images.mean(axis=0)
-            basis = self.network.coefs[0].T
-            scores = ((images - centre) @ basis).astype(float)
-            encoder = basis @ np.linalg.solve(
-                _definite(scores.T @ scores), scores.T @ (anchors - origin)
-            )
+    def _undo_linear(self, patterns: Patterns) -> Array:
+        slopes, centre = self._linear_map
+        encoder = np.linalg.pinv(slopes, 10 * np.finfo(patterns.X.dtype).eps)
         offset = (patterns.offset + centre / patterns.gain).astype(patterns.X.dtype)
-        codes = project(patterns._replace(offset=offset), encoder, self.team)
-        codes += origin
-        return codes
+        return project(patterns._replace(offset=offset), encoder, self.team)
 
     @cached_property
     def _linear_map(self) -> tuple[Array, Array]:
@@ -178,13 +188,7 @@ def gaussian_of(codes: Array) -> tuple[Array, Array]:
     return mean, _definite(centred.T @ centred / len(centred))
 
 
-def rows_with_gaps(X: Array, team: Team) -> Array:
-    if kernels("columns", X.dtype).all_finite(X, False, team):
-        return np.zeros(len(X), bool)
-    return np.isnan(X.max(axis=1))
-
-
-def _definite(matrix: Array) -> Array:
+def _definite(matrix: Array, nudge: float = 1e-6) -> Array:
     """A positive semi-definite matrix, nudged so that it can be inverted."""
     diagonal = matrix.diagonal()
-    return matrix + np.diag(1e-6 * diagonal + 1e-12 * (diagonal.max() or 1e6))
+    return matrix + np.diag(nudge * diagonal + 1e-12 * (diagonal.max() or 1e6))

@@ -1,14 +1,15 @@
-"""The scale on which the network sees the data, and the output activation that suits them."""
+"""The data as the kernels take them, and ways to pick among their rows."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastnn._core.scaling import Columns
+from fastnn._core.kernels import kernels
+from fastnn._core.threads import Team
 from fastnn._core.types import Array
 
-# Data are mapped into these ranges; a ReLU has no ceiling, but needs a scale all the same.
-OUTPUT_RANGES = {"logistic": (0.0, 1.0), "tanh": (-1.0, 1.0), "relu": (0.0, 1.0)}
+VALUES_AT_A_TIME = 1 << 19
 
 
 class Patterns(NamedTuple):
@@ -37,41 +38,22 @@ def spread_rows(array: Array, most: int, weights: Array | None = None) -> Array:
     return array[edges.searchsorted((np.arange(n) + 0.5) / n * edges[-1])]
 
 
-def shares_at_the_ends(X: Array, columns: Columns, weights: Array | None) -> tuple[float, float]:
-    """The fractions of the values in the lowest and the highest twentieth of the common range."""
-    low, high = float(columns.low.min()), float(columns.high.max())
-    margin = (high - low) / 20
-    values = spread_rows(X, max(64, 30_000 // X.shape[1]), weights)
-    seen = max(1, int(np.count_nonzero(values == values)))
-    at_floor, at_ceiling = values < low + margin, values > high - margin
-    return int(np.count_nonzero(at_floor)) / seen, int(np.count_nonzero(at_ceiling)) / seen
+def row_batches(n_rows: int, n_columns: int) -> Iterator[slice]:
+    """Slices small enough for work on them to stay in cache."""
+    size = max(256, VALUES_AT_A_TIME // n_columns)
+    return (slice(start, start + size) for start in range(0, n_rows, size))
 
 
-def choose_output(columns: Columns, ends: tuple[float, float]) -> str:
-    """The logistic pays where values pile up against both ends of a range, as ink and paper do."""
-    piled_up = sum(ends) >= 0.3 and min(ends) >= 0.01
-    return "logistic" if piled_up and columns.share_a_range() else "identity"
+def rows_with_gaps(X: Array, team: Team) -> Array:
+    if kernels("columns", X.dtype).all_finite(X, False, team):
+        return np.zeros(len(X), bool)
+    return np.isnan(X.max(axis=1))
 
 
-def choose_scaling(
-    columns: Columns, output: str, standardize: bool | str, has_start: bool
-) -> tuple[Array, Array]:
-    """The offset and scale of each column: x = offset + scale * the network's output."""
-    ones = np.ones_like(columns.mean)
-    if has_start and not standardize:
-        return 0 * ones, ones
-    if output == "identity":
-        if columns.should_standardize(standardize):
-            return columns.mean, columns.scale
-        return columns.mean, (np.sqrt(np.mean(columns.deviation**2)) or 1) * ones
-
-    floor, ceiling = OUTPUT_RANGES[output]
-    low, high = columns.low, columns.high
-    if standardize in ("auto", False) and floor <= low.min() and high.max() <= ceiling:
-        fills_range = high.max() - low.min() > (ceiling - floor) / 2
-        if has_start or (fills_range and not columns.should_standardize(standardize)):
-            return 0 * ones, ones
-    if not columns.should_standardize(standardize):
-        low, high = low.min() * ones, high.max() * ones
-    scale = np.where(high > low, high - low, 1) / (ceiling - floor)
-    return low - floor * scale, scale
+def sum_over_known(X: Array, values: Array, team: Team) -> Array:
+    """For each row, the sum of the columns' `values` where the row is not NaN."""
+    sums = np.full(len(X), values.sum())
+    gappy = np.flatnonzero(rows_with_gaps(X, team))
+    for batch in row_batches(len(gappy), X.shape[1]):
+        sums[gappy[batch]] = np.where(np.isnan(X[gappy[batch]]), 0, values).sum(axis=1)
+    return sums

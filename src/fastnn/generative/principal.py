@@ -24,13 +24,13 @@ def principal_components(
     n_rows, n = centred.X.shape
     if not exact and n > 64 and n_rows > (most := max(ROWS_FOR_A_START, 8 * k)):
         centred = centred._replace(X=spread_rows(centred.X, most, centred.weights), weights=None)
-    width = 2 * k + 10 if exact else k + 4
+    width = 2 * k + 10 if exact else k + 12
     if exact and n_rows <= 512:
         width = max(k, n_rows)  # spans all the rows, so that one pass finds them
     if n <= max(2 * width, 64) or (exact and n <= min(n_rows, 1024)):
         values, vectors = np.linalg.eigh(_scatter(centred, None, team))
     else:
-        values, vectors = _subspace_iteration(centred, k, width, 200 if exact else 2, rng, team)
+        values, vectors = _subspace_iteration(centred, k, width, 200 if exact else 3, rng, team)
 
     axes, variances = np.zeros((k, n)), np.zeros(k)
     axes[:n], variances[:n] = vectors.T[::-1][:k], values[::-1][:k]

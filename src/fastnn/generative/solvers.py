@@ -18,6 +18,7 @@ from fastnn.generative.inverter import Search
 from fastnn.generative.patterns import Patterns
 
 PATIENCE = 10
+SHARPENING_EPOCHS = 60
 
 
 @dataclass
@@ -48,12 +49,16 @@ class Training:
 class AdamSettings(NamedTuple):
     rate: float
     code_rate: float
+    leak: float
     beta1: float
     beta2: float
     alpha: float
     code_alpha: float
     positive: bool
     n_clamped: int
+
+    def cooled(self, heat: float, leak: float = 0) -> "AdamSettings":
+        return AdamSettings(heat * self.rate, heat * self.code_rate, leak, *self[3:])
 
 
 def adam_epochs(
@@ -62,6 +67,9 @@ def adam_epochs(
     """Adam, whose rates are held and then cooled to almost nothing by the end of the schedule.
 
     If the cost stops falling, the cooling comes early, and takes as long as training has so far.
+
+    One saturating layer ends with far steeper outputs than PCA gives it. To sharpen them, the first
+    epochs let its weights grow, and let errors leak past the outputs that saturate too soon.
     """
     adam_epoch = kernels("learning", run.codes.dtype).adam_epoch
     moments = run.moments("moments", run.network.weights), run.moments("code_moments", run.codes)
@@ -77,8 +85,12 @@ def adam_epochs(
             heat *= min(1, (epoch + 1) / 5)  # Adam's first steps are large, and would kill units
         if n_batches > 1:
             order = run.order()
-        cooled = AdamSettings(heat * settings.rate, heat * settings.code_rate, *settings[2:])
-        loss, penalty = adam_epoch(*state, order, n_batches, epoch, cooled, run.team)
+        leak = 0.0
+        if progress.get("sharpen") and epoch < SHARPENING_EPOCHS:
+            leak = heat / (1 + 1.25**epoch / 5)
+            run.network.weights[:] *= 1 + heat * 0.05 * 0.94**epoch
+        cooled = settings.cooled(heat, leak)
+        loss, penalty = adam_epoch(*state, order, n_batches, epoch, cooled, None, run.team)
         # The first steps raise the cost of a good start, so the record begins after them.
         if epoch <= PATIENCE or loss + penalty < best * (1 - tol):
             progress["best"] = best, best_epoch = loss + penalty, epoch

@@ -8,15 +8,6 @@ from fastnn._core.types import Array
 from fastnn.generative.patterns import spread_rows
 
 
-def straighten(output: str, saturation: float) -> tuple[float, float]:
-    """The line net = steepness (pattern - middle) that stands in for the activation's inverse.
-
-    The more of the values lie at the ends of the range, the steeper it is.
-    """
-    steepness = 4.5 + 9 * saturation
-    return {"logistic": (steepness, 0.5), "tanh": (steepness / 4, 0)}.get(output, (1, 0))
-
-
 def starting_network(
     layout: Array, codes: Array, images: Array, mean: Array, rng: np.random.Generator, team: Team
 ) -> Network:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, gen_batches
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from fastnn._core import parameters as rule
@@ -25,8 +25,10 @@ from fastnn._core.validation import (
 )
 from fastnn.generative import fitted
 from fastnn.generative.fitting import Fit
-from fastnn.generative.inverter import Inverter, gaussian_of, rows_with_gaps
-from fastnn.generative.patterns import Patterns
+from fastnn.generative.imputation import Imputer
+from fastnn.generative.inverter import Inverter, gaussian_of
+from fastnn.generative.patterns import Patterns, row_batches, rows_with_gaps, sum_over_known
+from fastnn.generative.view import OUTPUT_RANGES
 
 INVERSION_RULES = LAYER_RULES | {
     "n_starts": rule.AUTO | rule.integer(1),
@@ -47,7 +49,6 @@ RULES = INVERSION_RULES | {
     "batch_size": rule.one_of("auto", None) | rule.integer(1),
     "schedule_epochs": rule.NONE | rule.integer(1),
 }
-VALUES_AT_A_TIME = 1 << 21
 
 
 class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -97,7 +98,7 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         Searches for each row's code, of which the best is kept. "auto": 4 with hidden layers.
     inversion_max_iter : int, default=200
         The most steps in one search.
-    inversion_tol : float, default=1e-4
+    inversion_tol : float, default=5e-4
         A search ends when its next step promises less than this fraction of the cost.
     shuffle : bool, default=True
         Present the rows in a new order each epoch.
@@ -162,7 +163,7 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         tol: float = 1e-4,
         n_starts: int | str = "auto",
         inversion_max_iter: int = 200,
-        inversion_tol: float = 1e-4,
+        inversion_tol: float = 5e-4,
         shuffle: bool = True,
         warm_start: bool = False,
         random_state: Seed = None,
@@ -224,28 +225,27 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         )
         with thread_team(self.n_threads) as team:
             rows = fitted.fitted_network(self, codes.dtype).propagate(codes, team)
-        offset, scale = fitted.fitted_scaling(self)
-        if offset.any() or (scale != 1).any():
-            rows *= scale.astype(rows.dtype)
-            rows += offset.astype(rows.dtype)
-        return rows
+        return fitted.unscale(self, rows)
 
     def impute(self, X: ArrayLike) -> Array:
-        """A copy of X in which each NaN is replaced by the value that the row's code generates."""
+        """A copy of X in which each NaN is replaced by the model's best guess."""
         with self._inverting(X) as (inverter, patterns):
-            filled = patterns.X.copy()
+            saturates = fitted.saturates(self)
+            imputer, filled = Imputer(inverter, saturates), patterns.X.copy()
             gappy = np.flatnonzero(rows_with_gaps(filled, inverter.team))
-            for batch in _batches(len(gappy), filled.shape[1]):
+            for batch in row_batches(len(gappy), filled.shape[1]):
                 rows = filled[gappy[batch]]
-                codes, _ = inverter.invert(patterns._replace(X=rows))
-                filled[gappy[batch]] = np.where(np.isnan(rows), self.inverse_transform(codes), rows)
+                guesses = imputer.guess(patterns._replace(X=rows))
+                if saturates:
+                    guesses.clip(*OUTPUT_RANGES[self.output_activation_], out=guesses)
+                filled[gappy[batch]] = np.where(np.isnan(rows), fitted.unscale(self, guesses), rows)
         return filled
 
     def reconstruction_error(self, X: ArrayLike) -> Array:
         """Each row's mean squared error over its known values, in the units of `loss_curve_`."""
         with self._inverting(X) as (inverter, patterns):
             _, losses = inverter.invert(patterns)
-            n_known = _sum_over_known(patterns.X, np.ones(self.n_features_in_), inverter)
+            n_known = sum_over_known(patterns.X, np.ones(self.n_features_in_), inverter.team)
         return 2 * fitted.common_scale(self) ** 2 * losses.astype(float) / np.maximum(n_known, 1)
 
     def score_samples(self, X: ArrayLike) -> Array:
@@ -255,13 +255,8 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """
         with self._inverting(X) as (inverter, patterns):
             codes, losses = inverter.invert(patterns)
-            widths = np.log(2 * np.pi * self.noise_variance_) + 2 * np.log(self.scale_)
-            noise_costs = _sum_over_known(patterns.X, widths, inverter) / 2
-            return -(
-                inverter.prior_costs(codes)
-                + losses / np.float64(self.noise_variance_)
-                + noise_costs
-            )
+            noise_costs = fitted.noise_costs(self, patterns.X, losses, inverter.team)
+            return -(inverter.prior_costs(codes) + noise_costs)
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
         """The mean of `score_samples`. `y` is ignored."""
@@ -308,13 +303,13 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         with self._inverting(X) as (inverter, patterns):
             return inverter.descend(patterns, n_steps, step_size)
 
-    def _fit(self, X: Any, sample_weight: Any, *, resume: bool, **options: Any) -> Self:
+    def _fit(self, X: Any, sample_weight: Any, *, resume: bool, stream: bool = False) -> Self:
         rule.check_parameters(self, RULES)
         resume = resume and hasattr(self, "coefs_")
         with all_or_nothing(self), thread_team(self.n_threads) as team, serial_blas():
             X = check_samples(self, X, team, reset=not resume, allow_nan=True)
             weights = check_sample_weight(sample_weight, len(X), X.dtype)
-            Fit(self, X, weights, team, resume=resume, **options).train()
+            Fit(self, X, weights, team, resume=resume, stream=stream).train()
         return self
 
     @contextmanager
@@ -323,11 +318,7 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         rule.check_parameters(self, INVERSION_RULES)
         with thread_team(self.n_threads) as team, serial_blas():
             X = check_samples(self, X, team, reset=False, allow_nan=True)
-            network = fitted.fitted_network(self, X.dtype)
-            yield (
-                fitted.make_inverter(self, network, self.anchors_, team),
-                fitted.fitted_patterns(self, X),
-            )
+            yield fitted.fitted_inverter(self, X.dtype, team), fitted.fitted_patterns(self, X)
 
     @property
     def _n_features_out(self) -> int:
@@ -341,16 +332,3 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _batches(n_rows: int, n_columns: int) -> Iterator[slice]:
-    return gen_batches(n_rows, max(256, VALUES_AT_A_TIME // n_columns)) if n_rows else iter(())
-
-
-def _sum_over_known(X: Array, values: Array, inverter: Inverter) -> Array:
-    """For each row, the sum of the columns' `values` where the row is not NaN."""
-    sums = np.full(len(X), values.sum())
-    gappy = np.flatnonzero(rows_with_gaps(X, inverter.team))
-    for batch in _batches(len(gappy), X.shape[1]):
-        sums[gappy[batch]] = np.where(np.isnan(X[gappy[batch]]), 0, values).sum(axis=1)
-    return sums

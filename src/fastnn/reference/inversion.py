@@ -4,9 +4,22 @@ from typing import Any
 
 import numpy as np
 
+from fastnn._core.network import ACTIVATIONS
 from fastnn._core.types import Array
 from fastnn.reference.layers import forward
 from fastnn.reference.patterns import explain, read, without_biases
+
+LOGISTIC = ACTIVATIONS.index("logistic")
+
+
+def guess(layout: Array, weights: Array, pattern: Array, search: Any) -> tuple[Array, Array]:
+    """Weighted least squares on the pattern with its activation undone; and its inverse Hessian."""
+    W, logistic = weights.reshape(-1, len(pattern))[:-1], bool(layout[0, 2] == LOGISTIC)
+    t = np.clip(2 * pattern - 1 if logistic else pattern, -1, 1)
+    net = (2 if logistic else 1) * t / (1.007 - t**2) ** 0.25
+    steep = np.where(1 - t**2 > 0.2, (1 - t**2) / (4 if logistic else 1), 0) ** 2
+    H = np.linalg.inv(search.hessian + (W * steep) @ W.T)
+    return H @ W @ np.nan_to_num((steep + search.floor) * (net - search.net)), H
 
 
 def invert_row(
@@ -18,8 +31,11 @@ def invert_row(
         pull = (code - search.mean) @ search.precision
         return code, loss, loss + (code - search.mean) @ pull / 2, gradient + pull
 
+    H, step = search.hessian, 1.0
+    if search.floor is not None:
+        move, H = guess(layout, weights, target[0], search)
+        start = start + move
     code, loss, cost, g = evaluate(start)
-    H, step = search.inverse_hessian, 1.0
     for _ in range(search.max_steps):
         free = ~(search.positive & (code <= 0) & (g > 0))
         direction = -(free * g) @ H * free

@@ -41,17 +41,21 @@ def adam_epoch(
     n_batches: int,
     epoch: int,
     settings: Any,
+    row_costs: Array | None,
     team: object,
 ) -> tuple[float, float]:
-    rate, code_rate, beta1, beta2, alpha, code_alpha, positive, n_clamped = settings
+    rate, code_rate, leak, beta1, beta2, alpha, code_alpha, positive, n_clamped = settings
     loss, free = 0.0, slice(codes.shape[1] - n_clamped)
-    penalty = code_alpha * (read(patterns)[1] * codes**2).sum(dtype=float)
+    squares = (codes[:, free] ** 2).sum(axis=1)
+    penalty = code_alpha * (read(patterns)[1][:, 0] * squares).sum(dtype=float)
     edges = np.arange(n_batches + 1) * len(order) // n_batches
     for step, (start, end) in enumerate(pairwise(edges.tolist()), epoch * n_batches + 1):
         rows = order[start:end]
         targets, w = read(patterns, rows)
-        losses, gradient, code_gradients = explain(layout, weights, codes[rows], targets, w)
+        losses, gradient, code_gradients = explain(layout, weights, codes[rows], targets, w, leak)
         loss += float(w[:, 0] @ losses)
+        if row_costs is not None:
+            row_costs[rows] = losses + code_alpha * squares[rows] / 2
         gradient += alpha / n_batches * without_biases(layout, weights)
         weights += adam_move(gradient, moments, rate, beta1, beta2, step)
         slopes, state = (code_gradients + code_alpha * codes[rows]), code_moments[:, rows, free]

@@ -16,12 +16,18 @@ def read(patterns: Any, rows: Any = slice(None)) -> tuple[Array, Array]:
 
 
 def explain(
-    layout: Array, weights: Array, codes: Array, targets: Array, row_weights: Any = 1
+    layout: Array,
+    weights: Array,
+    codes: Array,
+    targets: Array,
+    row_weights: Any = 1,
+    leak: float = 0,
 ) -> tuple[Array, Array, Array]:
     """Each row's loss, the weighted gradient for the weights, and each row's own for its code."""
     units = forward(layout, weights, codes)
     error = np.where(np.isnan(targets), 0, units[-1] - targets)
-    delta = error * SLOPES[layout[-1, 2]](units[-1])
+    delta = error * ((1 - leak) * SLOPES[layout[-1, 2]](units[-1]) + leak / 6)
+    delta = delta.astype(error.dtype, copy=False)
     gradient, code_gradients = backward(layout, weights, units, delta)
     if np.any(row_weights != 1):
         gradient, _ = backward(layout, weights, units, row_weights * delta)

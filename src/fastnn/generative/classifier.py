@@ -1,0 +1,143 @@
+"""Recognition by generation."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from fastnn._core import parameters as rule
+from fastnn._core.rollback import all_or_nothing
+from fastnn._core.threads import serial_blas, thread_team
+from fastnn._core.types import Array, Seed
+from fastnn._core.validation import check_sample_weight, check_samples, check_shaped, make_rng
+from fastnn.generative.evidence import N_COSTS, all_costs, class_scores
+from fastnn.generative.patterns import row_batches
+from fastnn.generative.teaching import Teaching
+from fastnn.generative.up_propagation import RULES as MODEL_RULES
+from fastnn.generative.up_propagation import UpPropagation
+
+RULES = {
+    "estimator": rule.NONE | rule.instance_of("an UpPropagation", UpPropagation),
+    "strategy": rule.one_of("per_class", "joint"),
+    "fine_tuning_epochs": rule.integer(0),
+}
+
+
+class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
+    """Gives a row the class that can generate it best.
+
+    Parameters
+    ----------
+    estimator : UpPropagation, optional
+        The generative network to train; by default ``UpPropagation()``.
+    strategy : {"per_class", "joint"}, default="per_class"
+        A network for each class, or one network in which further hidden variables stand for the
+        class. They are clamped in training, and to each class in turn for recognition.
+    fine_tuning_epochs : int, default=40
+        Epochs in which networks with a saturating output or hidden layers also learn to fail at
+        the rows of rival classes. With 0 they stay purely generative.
+    random_state : int or NumPy generator, optional
+        By default the estimator's.
+    n_threads : int, optional
+        By default the estimator's.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    estimators_ : list of UpPropagation
+        One for each class. With "joint" they differ only in the first biases, into which the
+        class variables are folded, and in their codes.
+    class_prior_ : ndarray of shape (n_classes,)
+    cost_weights_ : ndarray of shape (4,)
+        How much a class's score is lowered by the row's squared error, the code's squared length,
+        and minus the log densities of the error and of the code.
+    """
+
+    def __init__(
+        self,
+        estimator: UpPropagation | None = None,
+        *,
+        strategy: str = "per_class",
+        fine_tuning_epochs: int = 40,
+        random_state: Seed = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.strategy = strategy
+        self.fine_tuning_epochs = fine_tuning_epochs
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn to generate each class. X may have missing values."""
+        rule.check_parameters(self, RULES)
+        template = UpPropagation() if self.estimator is None else clone(self.estimator)
+        rule.check_parameters(template, MODEL_RULES)
+        rng = make_rng(template.random_state if self.random_state is None else self.random_state)
+        template.set_params(n_threads=self._n_threads(), warm_start=False)
+        if self.strategy == "joint" and not (
+            template.solver in ("auto", "adam") and isinstance(template.init, str)
+        ):
+            raise ValueError('strategy="joint" needs the Adam solver, and no given init.')
+        with all_or_nothing(self), thread_team(template.n_threads) as team, serial_blas():
+            X = check_samples(self, X, team, reset=True, allow_nan=True)
+            y = column_or_1d(y, warn=True)
+            check_consistent_length(X, y)
+            check_classification_targets(y)
+            weights = check_sample_weight(sample_weight, len(X), X.dtype)
+            if weights is not None and not weights.all():
+                X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+            self.classes_, labels = np.unique(y, return_inverse=True)
+            if len(self.classes_) < 2:
+                raise ValueError("y has only one class; a classifier needs two or more.")
+            self.class_prior_ = np.bincount(labels, weights) / np.bincount(labels, weights).sum()
+            teaching = Teaching(template, X, labels, weights, rng, team)
+            learn = teaching.joint if self.strategy == "joint" else teaching.per_class
+            self.estimators_ = learn(self.fine_tuning_epochs)
+            self.cost_weights_ = teaching.cost_weights(self.estimators_, self.class_prior_)
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Each class's score, a log probability up to a constant; for two, their difference."""
+        scores = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """The probability of each class, in the order of `classes_`."""
+        return softmax(self._scores(X), axis=1)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """The class with the highest score."""
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self)
+        n_classes = len(self.classes_)
+        weights = check_shaped("cost_weights_", self.cost_weights_, (N_COSTS,), float)
+        prior = check_shaped("class_prior_", self.class_prior_, (n_classes,), float)
+        if [model.n_features_in_ for model in self.estimators_] != [
+            self.n_features_in_
+        ] * n_classes:
+            raise ValueError("estimators_ must hold one model for each class, with X's columns.")
+        with thread_team(self._n_threads()) as team, serial_blas():
+            X = check_samples(self, X, team, reset=False, allow_nan=True)
+            return np.vstack(
+                [
+                    class_scores(all_costs(self.estimators_, X[batch], team), weights, prior)
+                    for batch in row_batches(len(X), N_COSTS * n_classes)
+                ]
+            )
+
+    def _n_threads(self) -> int | None:
+        return self.n_threads or getattr(self.estimator, "n_threads", None)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

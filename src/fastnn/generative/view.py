@@ -1,0 +1,78 @@
+"""How the network sees the data: the output activation that suits them, and their scale."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastnn._core.scaling import Columns
+from fastnn._core.types import Array
+from fastnn.generative.patterns import spread_rows
+
+# Data are mapped into these ranges; a ReLU has no ceiling, but needs a scale all the same.
+OUTPUT_RANGES = {"logistic": (0.0, 1.0), "tanh": (-1.0, 1.0), "relu": (0.0, 1.0)}
+
+
+class View(NamedTuple):
+    """x = offset + scale output, and net input = steepness (output - middle), roughly."""
+
+    output: str
+    offset: Array
+    scale: Array
+    steepness: float
+    middle: float
+
+
+def choose_view(model: Any, output: str, X: Array, columns: Columns) -> View:
+    ends = _shares_at_the_ends(X, columns)
+    if output == "auto":
+        # The logistic pays where values pile up at both ends of a range, as ink and paper do.
+        piled_up = sum(ends) >= 0.3 and min(ends) >= 0.01
+        output = "logistic" if piled_up and columns.share_a_range() else "identity"
+    offset, scale = _scaling(columns, output, model.standardize, not isinstance(model.init, str))
+    steepness = 4.5 + 9 * sum(ends)
+    line = {"logistic": (steepness, 0.5), "tanh": (steepness / 4, 0.0)}.get(output, (1.0, 0.0))
+    offset, scale = offset.astype(X.dtype).astype(float), np.maximum(scale, np.finfo(X.dtype).tiny)
+    return View(output, offset, scale, *line)
+
+
+def fill_empty(columns: Columns) -> Columns:
+    """Take a column without any value for a constant amid the others."""
+    seen = columns.weight > 0
+    if not seen.any():
+        raise ValueError("X has no values to learn from: all are NaN.")
+    typical = columns.mean[seen].mean()
+    mean, low, high = np.where(seen, [columns.mean, columns.low, columns.high], typical)
+    return columns._replace(mean=mean, low=low, high=high)
+
+
+def _shares_at_the_ends(X: Array, columns: Columns) -> tuple[float, float]:
+    """The fractions of the values in the lowest and the highest twentieth of the common range."""
+    low, high = float(columns.low.min()), float(columns.high.max())
+    margin = (high - low) / 20
+    values = spread_rows(X, max(64, 30_000 // X.shape[1]))
+    seen = max(1, int(np.count_nonzero(values == values)))
+    at_floor, at_ceiling = values < low + margin, values > high - margin
+    return int(np.count_nonzero(at_floor)) / seen, int(np.count_nonzero(at_ceiling)) / seen
+
+
+def _scaling(
+    columns: Columns, output: str, standardize: bool | str, has_start: bool
+) -> tuple[Array, Array]:
+    ones = np.ones_like(columns.mean)
+    if has_start and not standardize:
+        return 0 * ones, ones
+    by_column = columns.should_standardize(standardize)
+    if output == "identity":
+        common = np.sqrt(np.mean(columns.deviation**2)) or 1
+        return columns.mean, columns.scale if by_column else common * ones
+
+    floor, ceiling = OUTPUT_RANGES[output]
+    low, high = columns.low, columns.high
+    if standardize in ("auto", False) and floor <= low.min() and high.max() <= ceiling:
+        fills_range = high.max() - low.min() > (ceiling - floor) / 2
+        if has_start or (fills_range and not by_column):
+            return 0 * ones, ones
+    if not by_column:
+        low, high = low.min() * ones, high.max() * ones
+    scale = np.where(high > low, high - low, 1) / (ceiling - floor)
+    return low - floor * scale, scale
