@@ -9,14 +9,17 @@ import numpy as np
 
 from libc.string cimport memset
 
+from fastnn._kernels.products cimport sum_each
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 from fastnn._kernels.vectors cimport (
     LANES, REAL_BITS, ceil_div, dot, first_lanes, less, load, padded, real, specialized_void,
     splat, store, vec, vmax, vsum, where,
 )
 
-cdef extern from "folds.h" nogil:
-    vec fold_pairs(vec a, vec b)
+cdef extern from "rotation.h" nogil:
+    real first_lane(vec v)
+    vec rotate_down(vec v)
+    vec load_once(const real* p)
 
 
 cdef struct Signal:
@@ -56,13 +59,15 @@ def adapt(
     """
     y, e = np.empty((2, *d.shape), d.dtype)
     cdef Py_ssize_t n_channels = d.shape[0], n_samples = d.shape[1], n_taps = taps.shape[1]
-    cdef Filter job = Filter(
-        signal(x), signal(d), signal(y), signal(e), signal(taps), signal(history), &energies[0, 0],
-        n_samples, n_channels, n_taps, d.itemsize // sizeof(real), n_seen,
-        padded(min(n_samples, max(1024, min(4 * n_taps, 8192)))),
-        min(n_channels, 2 * ceil_div(n_channels, 16)),
-        step_size, keep, epsilon, floor, normalized,
-    )
+    cdef Filter job
+    job.x, job.d, job.y, job.e = signal(x), signal(d), signal(y), signal(e)
+    job.taps, job.history, job.energies = signal(taps), signal(history), &energies[0, 0]
+    job.n_samples, job.n_channels, job.n_taps, job.n_seen = n_samples, n_channels, n_taps, n_seen
+    job.n_parts = d.itemsize // sizeof(real)
+    job.segment = padded(min(n_samples, max(1024, min(4 * n_taps, 8192))))
+    job.n_chunks = min(n_channels, 2 * ceil_div(n_channels, 16))
+    job.step_size, job.keep, job.normalized = step_size, keep, normalized
+    job.epsilon, job.floor = epsilon, floor
     with nogil:
         team.run(
             filter_channels, &job, job.n_chunks, (200.0 + 4 * n_taps) * n_samples * n_channels,
@@ -219,100 +224,117 @@ cdef struct Correlator:
     # would keep the rounding errors of a loud passage, so a window is summed in two parts instead:
     # a suffix of the last run of n_taps samples, and a prefix of the present one.
     const real* newest
-    real* suffixes
-    Py_ssize_t n_taps, position
+    real* start  # a vector per sample of a run: the suffix after it, and once used, its own term
+    real* place
+    real* end
     vec prefix
 
 
-cdef inline vec next_correlations(Correlator* c) noexcept nogil:
+cdef inline Correlator make_correlator(
+    const real* x, real* table, Py_ssize_t n_taps
+) noexcept nogil:
     cdef Py_ssize_t k
-    cdef vec suffix
-    if c.position == c.n_taps:
+    cdef real* end = table + n_taps * LANES
+    store(table, splat(0))
+    for k in range(1, n_taps):
+        store(table + k * LANES, splat(x[k - 1]) * load(x + k - 1))
+    return Correlator(x + n_taps - 1, table, end, end, splat(0))
+
+
+cdef inline vec next_correlations(Correlator* c) noexcept nogil:
+    cdef vec term, suffix
+    if c.place == c.end:
         suffix = c.prefix = splat(0)
-        for k in range(1, c.n_taps):
-            store(c.suffixes + (c.n_taps - k) * LANES, suffix)
-            suffix += splat(c.newest[-k]) * load(c.newest - k)
-        store(c.suffixes, suffix)
-        c.position = 0
-    c.prefix += splat(c.newest[0]) * load(c.newest)
+        while c.place != c.start:
+            c.place -= LANES
+            term = load(c.place)
+            store(c.place, suffix)
+            suffix += term
+    term, suffix = splat(c.newest[0]) * load(c.newest), load(c.place)
+    store(c.place, term)
+    c.prefix += term
     c.newest += 1
-    c.position += 1
-    return c.prefix + load(c.suffixes + (c.position - 1) * LANES)
+    c.place += LANES
+    return c.prefix + suffix
 
 
 cdef void adapt_in_blocks(const Filter* job, Segment* s, Py_ssize_t n_blocks) noexcept nogil:
-    cdef Correlator correlator = Correlator(
-        s.x + job.n_taps - 1, s.suffixes, job.n_taps, job.n_taps, splat(0)
-    )
+    cdef Correlator correlator = make_correlator(s.x, s.suffixes, job.n_taps)
     cdef real[17] kept  # powers of keep
-    cdef real[16] kept_by_lag, kept_to_end, counts, gains, energies, totals, outputs, errors, moves
-    cdef real[16][16] effects  # [j][l]: of the error of sample j on the output of sample j + l
-    cdef real total, mean
-    cdef vec means
-    cdef Py_ssize_t block, t
-    cdef int i, j
+    cdef real[16] kept_to_end, gains, moves, final_errors
+    cdef vec[16] correlations
+    cdef vec outputs, errors, effects
+    cdef Py_ssize_t block, t, j
     kept[0] = 1
     for j in range(LANES):
-        kept[j + 1] = kept[j] * job.keep
-        kept_by_lag[j], kept_to_end[LANES - 1 - j] = kept[max(j - 1, 0)], kept[j]
-        counts[j], gains[j], moves[j] = j + 1, job.step_size, 0
-    update_and_filter(s.w, job.n_taps, 1, moves, s.x - LANES, outputs, False)
+        kept[j + 1], kept_to_end[LANES - 1 - j] = kept[j] * job.keep, kept[j]
+        gains[j], moves[j] = job.step_size, 0
+        correlations[j] = next_correlations(&correlator)
+    if job.normalized:
+        find_gains(gains, job, s, correlations)
+    update_and_filter(&outputs, s.w, job.n_taps, 1, moves, s.x - LANES, False)
 
     for block in range(n_blocks):
         t = block * LANES
+        errors = load(s.d + t) - load(kept) * outputs
         for j in range(LANES):
-            store(effects[j], next_correlations(&correlator) * load(kept_by_lag))
-        if job.normalized:
-            total, mean = 0, s.energy / max(s.n_seen, 1)
-            for j in range(LANES):
-                total += effects[j][0]
-                energies[j], totals[j] = effects[j][0], total
-            means = splat(mean) + (
-                (load(totals) - splat(mean) * load(counts)) / (splat(s.n_seen) + load(counts))
-            )
-            store(gains, normalized_gains(job, load(energies), means))
-            s.energy += total
-            s.n_seen += LANES
-        for j in range(LANES):
-            store(effects[j], load(effects[j]) * splat(gains[j]))
-            errors[j] = s.d[t + j] - kept[j] * outputs[j]
-        for j in range(LANES):
-            for i in range(LANES):
-                if i > j:
-                    errors[i] -= errors[j] * effects[j][i - j]
-            moves[j] = errors[j] * (gains[j] * kept_to_end[j])
-            s.y[t + j] = s.d[t + j] - errors[j]
-        update_and_filter(s.w, job.n_taps, kept[LANES], moves, s.x + t, outputs, True)
+            # The first error is final; its update changes those that follow.
+            final_errors[j] = first_lane(errors)
+            moves[j] = final_errors[j] * (gains[j] * kept_to_end[j])
+            effects = rotate_down(correlations[j]) * (load(kept) * splat(gains[j]))
+            errors = rotate_down(errors) - splat(first_lane(errors)) * effects
+            # The wait for that leaves time to prepare the next block.
+            correlations[j] = next_correlations(&correlator)
+        if job.normalized and block + 1 < n_blocks:
+            find_gains(gains, job, s, correlations)
+        update_and_filter(&outputs, s.w, job.n_taps, kept[LANES], moves, s.x + t, True)
+        store(s.y + t, load(s.d + t) - load(final_errors))
+
+
+cdef inline specialized_void find_gains(
+    real* gains, const Filter* job, Segment* s, const vec* correlations
+) noexcept nogil:
+    cdef real[16] energies, totals, counts
+    cdef real mean = s.energy / max(s.n_seen, 1), total = 0
+    cdef int j
+    for j in range(LANES):
+        energies[j], counts[j] = first_lane(correlations[j]), j + 1
+        total += energies[j]
+        totals[j] = total
+    cdef vec excess = load(totals) - splat(mean) * load(counts)
+    cdef vec means = splat(mean) + excess / (splat(s.n_seen) + load(counts))
+    s.energy += total
+    s.n_seen += LANES
+    store(gains, normalized_gains(job, load(energies), means))
 
 
 cdef inline specialized_void update_and_filter(
-    real* w, Py_ssize_t n_taps, real keep, const real* moves, const real* x, real* outputs,
+    vec* outputs, real* w, Py_ssize_t n_taps, real keep, const real* moves, const real* x,
     bint update,
 ) noexcept nogil:
     """w <- keep w + sum_j moves_j window_j, and the outputs of the next block with these taps.
 
     The samples that one vector of taps filters are those that update the next: one load for both.
     """
-    cdef vec[31] sums  # the leaves of a tree of sums, and then its levels
-    cdef vec[2] change
+    cdef vec[16] sums
+    cdef vec[4] change
     cdef vec taps, samples
     cdef Py_ssize_t k = 0
     cdef int j
-    change[0] = change[1] = splat(0)
+    change[0] = change[1] = change[2] = change[3] = splat(0)
     for j in range(LANES):
         sums[j] = splat(0)
         if update:
-            change[j % 2] += splat(moves[j]) * load(x + j)
+            change[j % 4] += splat(moves[j]) * load(x + j)
     while k < n_taps:
-        taps = splat(keep) * load(w + k) + within(change[0] + change[1], n_taps - k)
+        taps = within((change[0] + change[1]) + (change[2] + change[3]), n_taps - k)
+        taps += splat(keep) * load(w + k)
         store(w + k, taps)
-        change[0] = change[1] = splat(0)
+        change[0] = change[1] = change[2] = change[3] = splat(0)
         k += LANES
         for j in range(LANES):
-            samples = load(x + k + j)
+            samples = load_once(x + k + j)
             sums[j] += taps * samples
             if update:
-                change[j % 2] += splat(moves[j]) * samples
-    for j in range(LANES - 1):
-        sums[LANES + j] = fold_pairs(sums[2 * j], sums[2 * j + 1])
-    store(outputs, sums[2 * LANES - 2])
+                change[j % 4] += splat(moves[j]) * samples
+    outputs[0] = sum_each(sums)
