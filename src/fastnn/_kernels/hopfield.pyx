@@ -15,11 +15,12 @@ from libc.string cimport memcpy, memset
 from fastnn._kernels.panels cimport PANEL_BYTES, Table, add_row, add_table_product, make_table
 from fastnn._kernels.products cimport Matrix, matrix
 from fastnn._kernels.signs cimport count_words, pack_signs, sign_products
+from fastnn._kernels.streams cimport draw, shuffle
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 from fastnn._kernels.vectors cimport LANES, ceil_div, padded, real, real_dtype
 
 cdef enum:
-    BLOCK = 30  # states whose fields are one product
+    BLOCK = 30  # states whose fields are one product; twice as many if it reads all couplings
     UNSETTLED = 0
     FIXED_POINT = 1
     TWO_CYCLE = 2
@@ -48,13 +49,14 @@ cdef int visit_states(
     cdef Py_ssize_t n_states = states.shape[0], n = states.shape[1]
     cdef Table table = make_table(couplings)
     cdef Batch batch = Batch(
-        table, table, &diagonal[0], NULL, &states[0, 0], n, n, n_states,
-        min(n_states, 2 * ceil_div(n_states, 2 * BLOCK)), visit, task,
+        table, table, &diagonal[0], NULL, &states[0, 0], n, n, n_states, 0, visit, task
     )
     if patterns is not None and len(patterns) < n:
         packed = pack(patterns)
         batch.basis, batch.packed = make_table(patterns), &packed[0, 0]
         batch.n_weights = packed.shape[0]
+    cdef Py_ssize_t block = BLOCK if batch.packed else 2 * BLOCK
+    batch.n_chunks = min(n_states, 2 * ceil_div(n_states, 2 * block))
     cdef Py_ssize_t n_reals = ceil_div(n_states, batch.n_chunks) * (padded(n) + LANES) * 2
     with nogil:
         team.run(
@@ -259,23 +261,11 @@ cdef inline bint turns_down(real field, double temperature, uint64_t* stream) no
     if not temperature:
         return field < 0
     cdef double uniform = ((draw(stream) >> 12) + 0.5) / 4503599627370496.0
+    # The threshold is temperature atanh(y), and |atanh y| <= |y| / sqrt(1 - y^2) mostly decides.
+    cdef double y = 2 * uniform - 1, ratio = field / temperature
+    if ratio * ratio * (1 - y * y) > y * y:
+        return field < 0
     return field < temperature / 2 * log(uniform / (1 - uniform))
-
-
-cdef void shuffle(int32_t* order, Py_ssize_t n, uint64_t* stream) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for i in range(1, n):
-        j = (draw(stream) >> 32) * (i + 1) >> 32
-        order[i], order[j] = order[j], order[i]
-
-
-cdef inline uint64_t draw(uint64_t* stream) noexcept nogil:
-    """The next number of a SplitMix64 generator."""
-    stream[0] += 0x9E3779B97F4A7C15ULL
-    cdef uint64_t z = stream[0]
-    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9ULL
-    z = (z ^ z >> 27) * 0x94D049BB133111EBULL
-    return z ^ z >> 31
 
 
 cdef struct Overlaps:

@@ -6,19 +6,19 @@ The layer sees a row x as z = ((x - offset) / scale, bias_input), given by `inpu
 
 import numpy as np
 
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
+from fastnn._kernels.panels cimport prefetch
+from fastnn._kernels.streams cimport shuffle
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 from fastnn._kernels.vectors cimport (
     LANES, ceil_div, load, load_upto, optional, padded, real, splat, store, vec, vsum,
 )
 
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch" (const void* address)
-
 cdef enum:
     GROUP = 16  # neurons that share a pass over the data
-    LOOK_AHEAD = 8
+    LOOK_AHEAD = 16
     RUN = 256  # rows summed in working precision before they are added to doubles
 
 
@@ -74,6 +74,15 @@ cdef inline void add_whole(real* out, real factor, const real* z, Py_ssize_t wid
     while j < width:
         store(out + j, load(out + j) + splat(factor) * load(z + j))
         j += LANES
+
+
+def random_order(Py_ssize_t n, uint64_t seed, Team team not None):
+    """A permutation; NumPy's takes as long as an epoch over narrow rows."""
+    order = np.arange(n)
+    cdef Py_ssize_t[::1] places = order
+    with nogil:
+        shuffle(&places[0], n, &seed)
+    return order
 
 
 cdef struct Epoch:
@@ -138,7 +147,7 @@ cdef void train_group(void* argument, Py_ssize_t chunk, Worker* worker) noexcept
             return
         row = job.order[min(step + LOOK_AHEAD, job.n_steps - 1)]
         prefetch(job.targets + row * job.n_neurons + first)
-        for i in range(0, min(n * <Py_ssize_t>sizeof(real) + 63, 2048), 64):
+        for i in range(0, min(n * <Py_ssize_t>sizeof(real) + 63, 1024), 64):
             prefetch(<const char*>(job.inputs.X + row * n) + i)
         row = job.order[step]
         weight = job.inputs.sample_weight[row] if job.inputs.sample_weight else 1
@@ -170,7 +179,7 @@ cdef struct Sweep:
 cdef sweep_rows(inputs, const real[::1] sample_weight, const real[::1] vector, Team team):
     cdef Inputs rows = read_inputs(inputs, sample_weight)
     cdef double cost = (100.0 + 12 * rows.width) * rows.n_rows
-    cdef Py_ssize_t n_chunks = min(ceil_div(rows.n_rows, RUN), 64)
+    cdef Py_ssize_t n_chunks = min(ceil_div(rows.n_rows, 32), 1 + <Py_ssize_t>(cost / 1e6), 64)
     sums = np.zeros((n_chunks, rows.n_features + 1))
     cdef double[:, ::1] partial = sums
     cdef Sweep job = Sweep(rows, optional(vector), &partial[0, 0], n_chunks)

@@ -6,6 +6,9 @@ from fastnn._kernels.products cimport Matrix, matrix, multiply_add
 from fastnn._kernels.team cimport Worker, interrupted
 from fastnn._kernels.vectors cimport LANES, real, specialized_void
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch" (const void* address)
+
 ctypedef fused entry:
     int8_t
     int16_t
@@ -54,6 +57,12 @@ cdef inline void add_row(real* out, real factor, const Table* table, Py_ssize_t 
     _mix_entries(out, True, factor, table, row * table.row_step, table.row_step)
 
 
+cdef inline void prefetch_row(const Table* table, Py_ssize_t start, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t offset, size = table.kind if table.kind else sizeof(real)
+    for offset in range(0, n * size, 64):
+        prefetch(<const char*>table.data + start * size + offset)
+
+
 cdef inline void add_table_product(
     Matrix out, Matrix a, const Table* b, Py_ssize_t first_column, real* panel, Worker* worker
 ) noexcept nogil:
@@ -66,6 +75,7 @@ cdef inline void add_table_product(
         while column < out.columns:
             width = min(8 * LANES, out.columns - column)
             for row in range(depth):
+                prefetch_row(b, (k + row) * b.row_step + first_column + column + width, width)
                 _mix_entries(
                     panel + row * width, False, 1, b,
                     (k + row) * b.row_step + first_column + column, width,

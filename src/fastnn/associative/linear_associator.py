@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
-from fastnn._core.linear_maps import affine, check_targets, least_squares, require_fitted
+from fastnn._core.least_squares import least_squares
+from fastnn._core.linear_maps import affine, check_targets, require_fitted
 from fastnn._core.parameters import check_parameters, one_of
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import serial_blas, thread_team
@@ -48,7 +49,8 @@ class LinearAssociator(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 if self.rule == "hebb":
                     weights = T.T @ P
                 else:
-                    weights = least_squares(P.astype(float, copy=False), T, P.dtype)
+                    unscaled = (P, np.zeros(P.shape[1]), np.ones(P.shape[1]), 0)
+                    weights = least_squares(unscaled, T, None, team)[0][:, :-1].copy()
                 self.weights_ = weights.astype(P.dtype, copy=False)
             if not np.isfinite(self.weights_).all():
                 raise ValueError(f"The weights are too large for {P.dtype}. Rescale the data.")

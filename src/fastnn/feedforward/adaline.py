@@ -9,12 +9,12 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from fastnn._core.epochs import Epochs, run_epochs
-from fastnn._core.linear_maps import affine, check_targets, least_squares, require_fitted
+from fastnn._core.least_squares import least_squares
+from fastnn._core.linear_maps import affine, check_targets, require_fitted
 from fastnn._core.parameters import AUTO, POSITIVE, integer, one_of
 from fastnn._core.types import Array, Callback, Seed
-from fastnn._core.validation import require_memory
 from fastnn.feedforward.single_layer import Lesson, SingleLayer, SingleLayerClassifier
-from fastnn.feedforward.stability import largest_eigenvalue, largest_square
+from fastnn.feedforward.stability import largest_square, max_stable_rate
 
 FIRST_FRACTION = 0.25  # of the safe rate
 LEAST_PROGRESS = 1e-4  # an epoch that gains less halves the automatic rate
@@ -125,12 +125,19 @@ class _LeastMeanSquares(SingleLayer):
         if reset:
             self.safe_rate_, self.runaway_loss_ = math.inf, 0.0
             self.rate_fraction_, self.learning_rate_ = FIRST_FRACTION, 0.0
-            if self.standardize and self.fit_intercept and self.init is None:
+            if self._centres() and self.init is None:
                 lesson.weights[:, -1] = _mean_rows(lesson.targets, lesson)
-        self._find_bounds(lesson, reset, streaming)
+        square = largest_square(lesson)
+        self.safe_rate_ = min(self.safe_rate_, 1 / square if square else math.inf)
         if self.solver == "exact":
-            self._solve(lesson)
+            self._solve(lesson, square)
             return
+        if reset or not streaming:
+            self.max_stable_rate_ = max_stable_rate(lesson, square)
+        reach = max(float(lesson.targets.max()), -float(lesson.targets.min()))
+        if reset:
+            reach += math.sqrt(square) * float(abs(lesson.weights).sum(axis=1).max())
+        self.runaway_loss_ = max(self.runaway_loss_, RUNAWAY * reach * reach)
         run_epochs(
             self,
             self._epochs(lesson, streaming),
@@ -139,16 +146,8 @@ class _LeastMeanSquares(SingleLayer):
             remedy=self._remedy(),
         )
 
-    def _find_bounds(self, lesson: Lesson, reset: bool, streaming: bool) -> None:
-        square = largest_square(lesson)
-        self.safe_rate_ = min(self.safe_rate_, 1 / square if square else math.inf)
-        if reset or not streaming:
-            eigenvalue = largest_eigenvalue(lesson, square)
-            self.max_stable_rate_ = 1 / eigenvalue if eigenvalue else math.inf
-        reach = max(float(lesson.targets.max()), -float(lesson.targets.min()))
-        if reset:
-            reach += math.sqrt(square) * float(abs(lesson.weights).sum(axis=1).max())
-        self.runaway_loss_ = max(self.runaway_loss_, RUNAWAY * reach * reach)
+    def _centres(self) -> bool:
+        return bool(self.standardize and self.fit_intercept)
 
     def _remedy(self) -> str:
         if self.learning_rate == "auto":
@@ -179,31 +178,22 @@ class _LeastMeanSquares(SingleLayer):
             ):
                 return "converged"
 
-    def _solve(self, lesson: Lesson) -> None:
-        (X, offset, factor, bias_input), targets, sample_weight, weights, team = lesson
-        require_memory(16 * len(X) * weights.shape[1], "The exact solution", "Use solver='lms'.")
-        Z, T = np.empty((len(X), weights.shape[1])), targets.astype(float)
-        np.subtract(X, offset, out=Z[:, :-1], dtype=float)
-        Z[:, -1] = bias_input
-        Z *= np.append(factor, 1.0)
+    def _solve(self, lesson: Lesson, square: float) -> None:
+        inputs, targets, sample_weight, _, team = lesson
         # The norm that is least leaves out the bias of a standardised model.
-        centre = _mean_rows(T, lesson) if self.standardize and self.fit_intercept else 0
-        T -= centre
-        if sample_weight is not None:
-            roots = np.sqrt(sample_weight, dtype=float)[:, None]
-            Z *= roots
-            T *= roots
-        solution = least_squares(Z, T, X.dtype)
-        errors = affine(Z, solution, np.zeros(len(solution)), team) - T
+        centre = _mean_rows(targets, lesson) if self._centres() else 0
+        solution, gram = least_squares(inputs, targets - centre, sample_weight, team)
         solution[:, -1] += centre
-        self._publish(solution.astype(X.dtype))
-        self.loss_curve_ = [float(np.square(errors).sum() / (lesson.total_weight * T.shape[1]))]
+        self._publish(solution.astype(targets.dtype))
+        errors = affine(inputs[0], self.coef_, self.intercept_, team) - targets
+        self.loss_curve_ = [float(_mean_rows(np.square(errors, dtype=float), lesson).mean())]
         self.n_iter_, self.stop_reason_ = 1, "converged"
+        self.max_stable_rate_ = max_stable_rate(lesson, square, gram)
 
 
 def _mean_rows(table: Array, lesson: Lesson) -> Array:
     if lesson.sample_weight is None:
-        return table.mean(axis=0, dtype=float)
+        return np.einsum("ij->j", table, dtype=float) / len(table)
     return np.einsum("i,ij->j", lesson.sample_weight, table, dtype=float) / lesson.total_weight
 
 

@@ -152,8 +152,12 @@ class SingleLayer(BaseEstimator):
     def _run_epoch(self, lesson: Lesson, gain: float, *, threshold: bool) -> Array:
         """Each neuron's mean squared error."""
         inputs, targets, sample_weight, weights, team = lesson
-        order = self.rng_.permutation(len(targets)) if self.shuffle else np.arange(len(targets))
-        losses = kernels("linear", targets.dtype).train_epoch(
+        linear = kernels("linear", targets.dtype)
+        if self.shuffle:
+            order = linear.random_order(len(targets), self.rng_.bit_generator.random_raw(), team)
+        else:
+            order = np.arange(len(targets))
+        losses = linear.train_epoch(
             inputs, targets, sample_weight, order, weights, gain, threshold, team
         )
         return losses / lesson.total_weight

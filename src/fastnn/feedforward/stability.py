@@ -1,10 +1,13 @@
 """The learning rates below which LMS is stable."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import lapack
 
 from fastnn._core.kernels import kernels
 from fastnn._core.threads import serial_blas
+from fastnn._core.types import Array
 from fastnn.feedforward.single_layer import Lesson
 
 MOST_LANCZOS_STEPS = 50
@@ -20,30 +23,44 @@ def largest_square(lesson: Lesson) -> float:
     return square
 
 
-def largest_eigenvalue(lesson: Lesson, bound: float) -> float:
-    """Of the correlation matrix E[z z'], by Lanczos's method, which only passes over the rows.
+def max_stable_rate(lesson: Lesson, square: float, gram: Array | None = None) -> float:
+    """1 over the largest eigenvalue of E[z z'], from passes over the rows or from a Gram matrix.
 
-    `bound` is `largest_square`, the unit in which nothing overflows.
+    `square` is `largest_square`, the unit in which nothing overflows.
     """
-    dtype, size = lesson.targets.dtype, lesson.weights.shape[1]
-    correlate = kernels("linear", dtype).correlate
-    root = np.sqrt(bound)
+    if not square:
+        return np.inf
+    dtype, root = lesson.targets.dtype, np.sqrt(square)
+
+    def multiply(vector: Array) -> Array:
+        if gram is None:
+            image = kernels("linear", dtype).correlate(
+                lesson.inputs, lesson.sample_weight, (vector / root).astype(dtype), lesson.team
+            )
+        else:
+            image = gram @ (vector / root)
+        return image / (root * len(lesson.targets))
+
+    with serial_blas():
+        size = lesson.weights.shape[1] if gram is None else len(gram)
+        eigenvalue = _largest_eigenvalue(multiply, size) * square
+    return 1 / eigenvalue if eigenvalue > 0 else np.inf
+
+
+def _largest_eigenvalue(multiply: Callable[[Array], Array], size: int) -> float:
+    """By Lanczos's method."""
     # A start without symmetries is at a right angle to no eigenvector that data are likely to have.
     vector = np.sin(np.arange(1.0, size + 1) ** 2) + 0.5
     diagonal: list[float] = []
     beside: list[float] = []
-    previous, estimate = np.zeros(size), 0.0
-    with serial_blas():
-        length = float(np.linalg.norm(vector))
-        for _ in range(min(size, MOST_LANCZOS_STEPS) if bound else 0):
-            vector /= length
-            image = correlate(
-                lesson.inputs, lesson.sample_weight, (vector / root).astype(dtype), lesson.team
-            ) / (root * len(lesson.targets))
-            diagonal.append(vector @ image)
-            vector, previous = image - diagonal[-1] * vector - length * previous, vector
-            before, estimate = estimate, lapack.dsterf(diagonal, beside or [0])[0][-1]
-            beside.append(length := float(np.linalg.norm(vector)))
-            if min(length, estimate - before) <= LANCZOS_TOLERANCE * estimate:
-                break
-    return float(estimate * bound)
+    previous, estimate, length = np.zeros(size), 0.0, float(np.linalg.norm(vector))
+    for _ in range(min(size, MOST_LANCZOS_STEPS)):
+        vector /= length
+        image = multiply(vector)
+        diagonal.append(vector @ image)
+        vector, previous = image - diagonal[-1] * vector - length * previous, vector
+        before, estimate = estimate, float(lapack.dsterf(diagonal, beside or [0])[0][-1])
+        beside.append(length := float(np.linalg.norm(vector)))
+        if min(length, estimate - before) <= LANCZOS_TOLERANCE * estimate:
+            break
+    return estimate

@@ -1,12 +1,12 @@
 """The dynamics of a Hopfield network."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import logit
 
 from fastnn._core.types import Array
+from fastnn.reference.streams import shuffle, split_mix
 
 Network = tuple[Array, Array, Array | None]
 
@@ -18,14 +18,6 @@ def weights_of(network: Network) -> Array:
 
 def hardlims(net: Array) -> Array:
     return np.where(net >= 0, 1, -1)
-
-
-def split_mix(seed: int) -> Iterator[int]:
-    while True:
-        z = seed = (seed + 0x9E3779B97F4A7C15) % 2**64
-        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
-        yield z ^ z >> 31
 
 
 def assess(network: Network, states: Array, team: object) -> tuple[Array, Array, Array]:
@@ -57,9 +49,8 @@ def recall(
                 endings[row] = 2
             if endings[row] or len(seen) > max_sweeps:
                 break
-            for i in range(1, len(turns) if reshuffle else 0):
-                j = (next(draws) >> 32) * (i + 1) >> 32
-                turns[i], turns[j] = turns[j], turns[i]
+            if reshuffle:
+                shuffle(turns, draws)
             noise = np.zeros(n)
             if temperature:
                 uniform = [math.ldexp((next(draws) >> 12) + 0.5, -52) for _ in range(n)]
