@@ -1,11 +1,12 @@
 """Hopfield networks at a load of 0.1, with a tenth of each probe's bits flipped."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 
 import fastnn
+from fastnn._core.threads import serial_blas
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastnn.associative.UnstablePatternWarning")
 SIZES = [1024, 4096]
@@ -21,34 +22,44 @@ def workload(n):
 
 
 @cache
-def numba_sweeps():
+def numba_recall():
     numba = pytest.importorskip("numba")
 
     @numba.njit(fastmath=True, parallel=True)
-    def settle(W, states, fields, order):
-        for row in numba.prange(len(states)):
-            s, h, changed = states[row], fields[row], True
-            while changed:
-                changed = False
-                for i in order:
-                    if (h[i] < 0) != (s[i] < 0):
-                        s[i], changed = -s[i], True
-                        change, weights = np.float32(2) * s[i], W[i]
-                        for j in range(len(h)):
-                            h[j] += change * weights[j]
+    def recall(W, patterns, probes, order, n_blocks):
+        """Fields are found once, through the patterns if given, and corrected at each flip."""
+        states = probes.copy()
+        for block in numba.prange(n_blocks):
+            S = states[block * len(states) // n_blocks : (block + 1) * len(states) // n_blocks]
+            if len(patterns):
+                fields = (S @ patterns.T) @ patterns - np.float32(len(patterns)) * S
+            else:
+                fields = S @ W
+            for row in range(len(S)):
+                s, h, changed = S[row], fields[row], True
+                while changed:
+                    changed = False
+                    for i in order:
+                        if (h[i] < 0) != (s[i] < 0):
+                            s[i], changed = -s[i], True
+                            change, weights = np.float32(2) * s[i], W[i]
+                            for j in range(len(h)):
+                                h[j] += change * weights[j]
         return states
 
-    return settle
+    return partial(recall, n_blocks=numba.get_num_threads())
 
 
-@pytest.mark.parametrize("contender", ["fastnn", "numba", "reference"])
+@pytest.mark.parametrize("contender", ["fastnn", "numba", "numba, low rank", "reference"])
 @pytest.mark.parametrize("n", SIZES)
 def test_recall(race, n, contender):
     patterns, probes, model = workload(n)
     name = f"H1 recall, {n:,} neurons"
-    if contender == "numba":
-        settle, W = numba_sweeps(), model.couplings_.astype(np.float32)
-        states = race(name, contender, lambda: settle(W, probes.copy(), probes @ W, model.order_))
+    if contender.startswith("numba"):
+        recall, W = numba_recall(), model.couplings_.astype(np.float32)
+        known = patterns if "low rank" in contender else patterns[:0]
+        with serial_blas():  # BLAS's own threads would fight with numba's
+            states = race(name, contender, lambda: recall(W, known, probes, model.order_))
     elif contender == "reference":
         if n > 1024:
             pytest.skip("the reference is too slow for this size")

@@ -167,6 +167,13 @@ def test_storkey_follows_its_definition(kernel_set, rng, n_patterns, n):
 
 
 @overloaded
+def test_storkey_gives_the_weights_of_other_implementations(kernel_set):
+    P = [[1, 1, -1, -1], [1, 1, -1, 1], [-1, 1, -1, 1]]
+    expected = [[1.125, 0.25, -0.25, -0.5], [0.25, 0.625, -1, 0.25], [-0.25, -1, 0.625, -0.25]]
+    assert_allclose(Hopfield("storkey", self_connections=True).fit(P).weights_[:3], expected)
+
+
+@overloaded
 def test_storkey_has_its_published_capacity(rng):
     """Storkey (1997) gives n / sqrt(2 ln n) stable patterns, against n / (2 ln n) for Hebb."""
     n = 400

@@ -76,6 +76,12 @@ def test_defaults_come_close_to_least_squares_on_unscaled_data(dtype):
     assert Adaline(random_state=0).fit(X, y).score(X, y) > best - 0.005
 
 
+def test_defaults_do_not_mistake_slow_progress_for_noise():
+    x = np.linspace(0, 5, 200)
+    powers = np.column_stack([x, x**2, x**3])
+    assert Adaline(random_state=0).fit(powers, np.sin(x)).score(powers, np.sin(x)) > 0.99
+
+
 @pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
 def test_the_default_classifier_on_unscaled_data(load):
     X, y = load(return_X_y=True)
@@ -117,8 +123,8 @@ def test_a_stream_of_single_rows_is_learned(rng):
 def test_resumed_training_equals_unbroken_training(dtype):
     X, y = load_diabetes(return_X_y=True, scaled=False)
     X = X.astype(dtype)
-    whole = Adaline(max_iter=30, tol=0, random_state=0).fit(X, y)
-    parts = Adaline(max_iter=10, tol=0, random_state=0, warm_start=True)
+    whole = Adaline(max_iter=120, tol=0, random_state=0).fit(X, y)
+    parts = Adaline(max_iter=40, tol=0, random_state=0, warm_start=True)
     parts.fit(X, y).fit(X, y).fit(X, y)
     assert_array_equal(parts.coef_, whole.coef_)
     assert parts.loss_curve_ == whole.loss_curve_

@@ -47,6 +47,18 @@ def test_a_normalised_step_of_one_is_the_least_change_that_removes_the_error(rng
     assert_allclose(lms.taps_, taps)
 
 
+@pytest.mark.parametrize("normalized", [False, True])
+@pytest.mark.parametrize("leakage", [0, 0.3])
+def test_it_agrees_with_adaptfilt(rng, normalized, leakage):
+    adaptfilt = pytest.importorskip("adaptfilt")
+    x, d = noise(rng, (2, 500))
+    peer = adaptfilt.nlms if normalized else adaptfilt.lms
+    _, e, taps = peer(*np.pad([x, d], [(0, 0), (19, 0)]), 20, 0.02, leak=leakage)
+    lms = LMSFilter(20, 0.02, normalized=normalized, leakage=leakage, epsilon=0.001)
+    assert_allclose(lms.process(x, d)[1], e, atol=1e-13)
+    assert_allclose(lms.taps_, taps)
+
+
 def test_normalised_misadjustment_is_that_of_theory(rng):
     x, disturbance = noise(rng, 200_000), 0.1 * noise(rng, 200_000)
     e = LMSFilter(64, 0.5).process(x, lfilter(SYSTEM, 1, x) + disturbance)[1]

@@ -17,7 +17,7 @@ from fastnn.feedforward.single_layer import Lesson, SingleLayer, SingleLayerClas
 from fastnn.feedforward.stability import largest_square, max_stable_rate
 
 FIRST_FRACTION = 0.25  # of the safe rate
-LEAST_PROGRESS = 1e-4  # an epoch that gains less halves the automatic rate
+LEAST_PROGRESS = 1e-4  # a stretch of epochs that gains less halves the automatic rate
 RUNAWAY = 1e4  # times the loss that the starting weights could have
 
 SHARED_DOC = """
@@ -28,8 +28,9 @@ SHARED_DOC = """
         "lms" learns a row at a time: W += 2 learning_rate e p'. "exact" finds the weights of least
         squared error at once; if there are many, those of least norm for the standardised inputs.
     learning_rate : float or "auto", default="auto"
-        "auto" starts at a quarter of `safe_rate_`, so it cannot diverge. In `fit` it halves after
-        each epoch that makes no progress, since a constant rate hovers around the optimum.
+        "auto" starts at a quarter of `safe_rate_`, so it cannot diverge. A constant rate hovers
+        around the optimum, so `fit` halves it after each stretch of epochs that makes no progress.
+        A stretch shows about 5,000 rows, in 1 to 25 epochs.
     fit_intercept : bool, default=True
     standardize : bool or "auto", default=True
         Whether to train on centred columns of unit variance, to which rates then refer. "auto" only
@@ -41,7 +42,8 @@ SHARED_DOC = """
     tol : float, default=1e-4
         Stop when `n_iter_no_change` epochs have not lowered the least loss by this fraction.
         0 runs all epochs.
-    n_iter_no_change : int, default=5
+    n_iter_no_change : int or "auto", default="auto"
+        "auto" is three stretches, and at least 5 epochs.
     shuffle : bool, default=True
     warm_start : bool, default=False
         Whether `fit` trains on from the fitted state.
@@ -85,7 +87,7 @@ class _LeastMeanSquares(SingleLayer):
     _parameter_rules: ClassVar = {
         "solver": one_of("lms", "exact"),
         "learning_rate": AUTO | POSITIVE,
-        "n_iter_no_change": integer(1),
+        "n_iter_no_change": AUTO | integer(1),
     }
 
     def __init__(
@@ -98,7 +100,7 @@ class _LeastMeanSquares(SingleLayer):
         init: Any = None,
         max_iter: int = 1000,
         tol: float = 1e-4,
-        n_iter_no_change: int = 5,
+        n_iter_no_change: int | str = "auto",
         shuffle: bool = True,
         warm_start: bool = False,
         random_state: Seed = None,
@@ -155,20 +157,25 @@ class _LeastMeanSquares(SingleLayer):
         return f"Lower learning_rate below {self.safe_rate_:.3g}, or set it to 'auto'."
 
     def _epochs(self, lesson: Lesson, streaming: bool) -> Epochs:
-        curve = self.loss_curve_
+        curve, patience = self.loss_curve_, self.n_iter_no_change
+        # The loss of a short epoch is too noisy to show slow progress.
+        stretch = min(max(5000 // len(lesson.targets), 1), 25)
+        patience = max(5, 3 * stretch) if patience == "auto" else int(patience)
         while True:
+            if not streaming and len(curve) > stretch and len(curve) % stretch == 0:
+                last, before = sum(curve[-stretch:]), sum(curve[-2 * stretch : -stretch])
+                if last > (1 - LEAST_PROGRESS) * before:
+                    self.rate_fraction_ = max(self.rate_fraction_ / 2, 2**-14)
             if self.learning_rate != "auto":
                 self.learning_rate_ = float(self.learning_rate)
             elif self.safe_rate_ < np.finfo(lesson.weights.dtype).max:
                 self.learning_rate_ = self.rate_fraction_ * self.safe_rate_
             losses = self._run_epoch(lesson, 2 * self.learning_rate_, threshold=False)
             loss = float(losses.sum() / len(losses))
-            if not streaming and curve and loss > (1 - LEAST_PROGRESS) * curve[-1]:
-                self.rate_fraction_ = max(self.rate_fraction_ / 2, 2**-14)
             unsafe = self.learning_rate_ > self.safe_rate_
             yield math.inf if unsafe and loss > self.runaway_loss_ else loss
             # A loss that creeps away makes no progress either, but that is not convergence.
-            recent, earlier = curve[-self.n_iter_no_change :], curve[: -self.n_iter_no_change]
+            recent, earlier = curve[-patience:], curve[:-patience]
             creeping = unsafe and max(recent) > 1.1 * curve[0]
             if (
                 self.tol
@@ -247,7 +254,7 @@ class AdalineClassifier(SingleLayerClassifier, _LeastMeanSquares):
         class_weight: dict | str | None = None,
         max_iter: int = 1000,
         tol: float = 1e-4,
-        n_iter_no_change: int = 5,
+        n_iter_no_change: int | str = "auto",
         shuffle: bool = True,
         warm_start: bool = False,
         random_state: Seed = None,

@@ -9,6 +9,7 @@ from fastnn._core.parameters import AUTO, BOOLEAN, POSITIVE, integer
 from fastnn._core.types import Array, Callback, Seed
 from fastnn._core.validation import check_shaped
 from fastnn.feedforward.single_layer import Lesson, SingleLayerClassifier
+from fastnn.feedforward.stability import largest_square
 
 
 class Perceptron(SingleLayerClassifier):
@@ -109,6 +110,8 @@ class Perceptron(SingleLayerClassifier):
 
     def _train(self, lesson: Lesson, reset: bool, streaming: bool) -> None:
         weights = lesson.weights
+        if not self.standardize:
+            largest_square(lesson)  # refuses values whose net inputs would overflow unseen
         if reset:
             self.mean_weights_, self.separated_ = weights.copy(), np.zeros(len(weights), bool)
         patience = self.n_iter_no_change

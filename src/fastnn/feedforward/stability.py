@@ -57,7 +57,7 @@ def _largest_eigenvalue(multiply: Callable[[Array], Array], size: int) -> float:
     for _ in range(min(size, MOST_LANCZOS_STEPS)):
         vector /= length
         image = multiply(vector)
-        diagonal.append(vector @ image)
+        diagonal.append(float(vector @ image))
         vector, previous = image - diagonal[-1] * vector - length * previous, vector
         before, estimate = estimate, float(lapack.dsterf(diagonal, beside or [0])[0][-1])
         beside.append(length := float(np.linalg.norm(vector)))
