@@ -37,6 +37,18 @@ def test_recall(build, dtype, rng, updates, temperature):
         assert_twins("hopfield.recall", dtype, random_network(rng, n, dtype), states, *dynamics)
 
 
+@pytest.mark.parametrize("n_flipped", [0, 100, 450])
+def test_fields_that_outgrow_sixteen_bits(build, rng, n_flipped):
+    """They end at 127,000, and begin there, past the limit of 65,535, or well within it."""
+    pattern = signs(rng, 1, 1001)
+    couplings = np.int8(127) * pattern.T * pattern
+    np.fill_diagonal(couplings, 0)
+    network = couplings, np.zeros(1001, np.float32), np.repeat(pattern, 127, axis=0)
+    probe = np.where(np.arange(1001) < n_flipped, -pattern, pattern)
+    dynamics = rng.permutation(1001).astype(np.int32), True, 0, np.ones(1, np.uint64), 5, None
+    assert_twins("hopfield.recall", np.float32, network, probe, *dynamics)
+
+
 def test_no_single_update_raises_the_energy(build, dtype, rng, team):
     hopfield, seeds = kernels("hopfield", dtype), np.zeros(20, np.uint64)
     for n in (2, 9, 33):

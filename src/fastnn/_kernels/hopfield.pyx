@@ -8,22 +8,19 @@ of integer couplings are whole numbers, and exact if the precision holds pattern
 
 import numpy as np
 
-from libc.math cimport INFINITY, log
-from libc.stdint cimport int8_t, int32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.math cimport INFINITY
+from libc.stdint cimport int8_t, int16_t, int32_t, uint64_t
+from libc.string cimport memcpy
 
-from fastnn._kernels.panels cimport PANEL_BYTES, Table, add_row, add_table_product, make_table
+from fastnn._kernels.dynamics cimport OVERFLOWED, Run, halve, is_stable, settle
+from fastnn._kernels.panels cimport PANEL_BYTES, Table, add_table_product, make_table
 from fastnn._kernels.products cimport Matrix, matrix
 from fastnn._kernels.signs cimport count_words, pack_signs, sign_products
-from fastnn._kernels.streams cimport draw, shuffle
-from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
+from fastnn._kernels.team cimport Team, Worker, chunk_start
 from fastnn._kernels.vectors cimport LANES, ceil_div, padded, real, real_dtype
 
 cdef enum:
     BLOCK = 30  # states whose fields are one product; twice as many if it reads all couplings
-    UNSETTLED = 0
-    FIXED_POINT = 1
-    TWO_CYCLE = 2
 
 
 cdef struct Batch:
@@ -42,7 +39,7 @@ cdef int visit_states(
         Batch*, Py_ssize_t, real*, void*, Worker*
     ) noexcept nogil, void* task, double flips, Team team,
 ) except -1:
-    """Call visit(row, fields, spare) for each state, with 6 spare bytes a neuron."""
+    """Call visit(row, fields, spare) for each state, with 8 spare bytes a neuron."""
     couplings, diagonal_array, patterns = network
     cdef const real[::1] diagonal = diagonal_array
     cdef const uint64_t[:, ::1] packed
@@ -61,9 +58,13 @@ cdef int visit_states(
     with nogil:
         team.run(
             visit_block, &batch, batch.n_chunks, n_states * (batch.n_weights + 4 * flips + 50) * n,
-            PANEL_BYTES + n_reals * sizeof(real) + 6 * n + 8,
+            PANEL_BYTES + n_reals * sizeof(real) + 8 * padded_bytes(n),
         )
     return 0
+
+
+cdef inline Py_ssize_t padded_bytes(Py_ssize_t n) noexcept nogil:
+    return 64 * ceil_div(n, 64)
 
 
 cdef pack(const int8_t[:, ::1] signs):
@@ -106,14 +107,6 @@ cdef void visit_block(void* argument, Py_ssize_t chunk, Worker* worker) noexcept
         batch.visit(batch, first + row, fields + row * step, spare, worker)
 
 
-cdef inline bint is_stable(const int8_t* state, const real* fields, Py_ssize_t n) noexcept nogil:
-    cdef int unhappy = 0
-    cdef Py_ssize_t i
-    for i in range(n):
-        unhappy |= (fields[i] < 0) != (state[i] < 0)
-    return not unhappy
-
-
 def assess(network, const int8_t[:, ::1] states, Team team not None):
     """For each state s with the fields h: -s'h/2, the least s_i h_i, and whether it is stable."""
     measures = np.empty((states.shape[0], 3))
@@ -152,7 +145,7 @@ cdef struct Recall:
     Py_ssize_t* outcomes
     Py_ssize_t max_sweeps
     double temperature
-    bint synchronous, reshuffle
+    bint reshuffle
 
 
 def recall(
@@ -176,8 +169,7 @@ def recall(
     outcomes = np.empty((states.shape[0], 2), np.intp)
     cdef Py_ssize_t[:, ::1] out = outcomes
     cdef Recall job = Recall(
-        &states[0, 0], NULL, &seeds[0], NULL, &out[0, 0], max_sweeps, temperature, order is None,
-        reshuffle,
+        &states[0, 0], NULL, &seeds[0], NULL, &out[0, 0], max_sweeps, temperature, reshuffle
     )
     if order is not None:
         job.order = &order[0]
@@ -192,80 +184,30 @@ cdef void recall_state(
     Batch* batch, Py_ssize_t row, real* fields, void* spare, Worker* worker
 ) noexcept nogil:
     cdef Recall job = (<Recall*>batch.task)[0]
-    cdef Py_ssize_t t, n = batch.n_neurons, sweeps = 0, ending = UNSETTLED
-    cdef int8_t* state = job.states + row * n
-    cdef int8_t* path = job.path + row * (job.max_sweeps + 1) * n if job.path else NULL
-    cdef int32_t* shuffled = <int32_t*>spare
-    cdef int8_t* flipped = <int8_t*>(shuffled + n)
-    cdef uint64_t stream = job.seeds[row]
-    cdef bint repeated = False
-    if job.synchronous:
-        memset(flipped, 0, n)
-    elif job.reshuffle:
-        job.order = <int32_t*>memcpy(shuffled, job.order, n * sizeof(int32_t))
-    while True:
-        if path:
-            memcpy(path + sweeps * n, state, n)
-        if not job.temperature:
-            ending = FIXED_POINT if is_stable(state, fields, n) else TWO_CYCLE * repeated
-        if ending or sweeps == job.max_sweeps or (sweeps * n > 1024 and interrupted(worker)):
-            break
-        if job.synchronous:
-            repeated = update_together(batch, state, fields, flipped, job.temperature, &stream)
-        else:
-            if job.reshuffle:
-                shuffle(shuffled, n, &stream)
-            update_in_turn(batch, state, fields, job.order, job.temperature, &stream)
-        sweeps += 1
-    if path:
-        for t in range(sweeps + 1, job.max_sweeps + 1):
-            memcpy(path + t * n, path + (t - (2 if ending == TWO_CYCLE else 1)) * n, n)
-    job.outcomes[2 * row], job.outcomes[2 * row + 1] = sweeps, ending
+    cdef Py_ssize_t n = batch.n_neurons, room = padded_bytes(n)
+    cdef int16_t* halves = <int16_t*>spare
+    cdef int8_t* probe = <int8_t*>spare + 7 * room
+    cdef Run start = Run(
+        batch.couplings, batch.diagonal, job.order, NULL, <int8_t*>spare + 6 * room,
+        job.states + row * n, NULL, job.seeds[row], job.temperature, n,
+        job.max_sweeps, 0, max(128, batch.n_weights), 0,
+    )
+    if job.order and job.reshuffle:
+        start.shuffled = <int32_t*>(halves + room)
+    if job.path:
+        start.path = job.path + row * (job.max_sweeps + 1) * n
 
-
-cdef void update_in_turn(
-    const Batch* batch, int8_t* state, real* fields, const int32_t* order, double temperature,
-    uint64_t* stream,
-) noexcept nogil:
-    cdef Py_ssize_t turn, i
-    for turn in range(batch.n_neurons):
-        i = order[turn]
-        if turns_down(fields[i], temperature, stream) != (state[i] < 0):
-            flip(batch, state, fields, i)
-
-
-cdef bint update_together(
-    const Batch* batch, int8_t* state, real* fields, int8_t* flipped, double temperature,
-    uint64_t* stream,
-) noexcept nogil:
-    """Returns whether the same neurons flipped as last time, which closes a cycle of two."""
-    cdef Py_ssize_t i, n = batch.n_neurons
-    cdef int8_t flips, news = 0
-    for i in range(n):
-        flips = turns_down(fields[i], temperature, stream) != (state[i] < 0)
-        news |= flips ^ flipped[i]
-        flipped[i] = flips
-    for i in range(n):
-        if flipped[i]:
-            flip(batch, state, fields, i)
-    return not news
-
-
-cdef inline void flip(const Batch* batch, int8_t* state, real* fields, Py_ssize_t i) noexcept nogil:
-    state[i] = -state[i]
-    add_row(fields, 2 * state[i], &batch.couplings, i)
-    fields[i] += 2 * state[i] * batch.diagonal[i]
-
-
-cdef inline bint turns_down(real field, double temperature, uint64_t* stream) noexcept nogil:
-    if not temperature:
-        return field < 0
-    cdef double uniform = ((draw(stream) >> 12) + 0.5) / 4503599627370496.0
-    # The threshold is temperature atanh(y), and |atanh y| <= |y| / sqrt(1 - y^2) mostly decides.
-    cdef double y = 2 * uniform - 1, ratio = field / temperature
-    if ratio * ratio * (1 - y * y) > y * y:
-        return field < 0
-    return field < temperature / 2 * log(uniform / (1 - uniform))
+    cdef Run run = start
+    cdef int ending = OVERFLOWED
+    memcpy(probe, run.state, n)
+    cdef bint small = batch.packed and run.couplings.kind == 1
+    if small and not job.temperature and halve(halves, fields, n):
+        ending = settle(&run, halves, worker)
+    if ending == OVERFLOWED:
+        run = start
+        memcpy(run.state, probe, n)
+        ending = settle(&run, fields, worker)
+    job.outcomes[2 * row], job.outcomes[2 * row + 1] = run.sweeps, ending
 
 
 cdef struct Overlaps:

@@ -39,12 +39,15 @@ def dot_products(states: Array, patterns: Array, team: Team) -> Array:
 
 
 def new_couplings(n_neurons: int, dtype: DTypeLike) -> Array:
+    n_bytes = n_neurons**2 * np.dtype(dtype).itemsize
     require_memory(
-        n_neurons**2 * np.dtype(dtype).itemsize,
+        n_bytes,
         f"A Hopfield network of {n_neurons:,} neurons",
         "Use fewer neurons; rule='hebb' takes the least memory.",
     )
-    return np.empty((n_neurons, n_neurons), dtype)
+    room = np.empty(n_bytes + 63, np.uint8)
+    start = -room.ctypes.data % 64  # of a cache line
+    return room[start : start + n_bytes].view(dtype).reshape(n_neurons, n_neurons)
 
 
 def hebb(patterns: Array, team: Team) -> Memory:
