@@ -12,6 +12,7 @@ from sklearn.utils import check_array
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastnn import Hopfield
+from fastnn._core.threads import serial_blas
 from fastnn.associative import UnstablePatternWarning
 
 RULES = ["hebb", "storkey", "projection"]
@@ -144,7 +145,8 @@ def test_projection_is_the_pseudoinverse_even_of_dependent_patterns(kernel_set, 
     P[:, -1] = P[:, 0]
     P = np.vstack([P, -P[:2], P[:1]])
     weights = Hopfield("projection", self_connections=True).fit(P).weights_
-    assert_allclose(weights, np.linalg.pinv(P, 1e-10) @ P, atol=1e-10)
+    with serial_blas():
+        assert_allclose(weights, np.linalg.pinv(P, 1e-10) @ P, atol=1e-10)
 
 
 def test_patterns_one_bit_apart_need_self_connections(rng):
@@ -175,7 +177,7 @@ def test_storkey_gives_the_weights_of_other_implementations(kernel_set):
 
 @overloaded
 def test_storkey_has_its_published_capacity(rng):
-    """Storkey (1997) gives n / sqrt(2 ln n) stable patterns, against n / (2 ln n) for Hebb."""
+    """That is n / sqrt(2 ln n) stable patterns, against n / (2 ln n) for Hebb's rule."""
     n = 400
     P = signs(rng, int(0.8 * n / np.sqrt(2 * np.log(n))), n)
     assert Hopfield("storkey").fit(P).stable_.mean() > 0.9
