@@ -1,0 +1,145 @@
+"""Model files: one .npz of plain arrays and JSON, from which no code is run."""
+
+import json
+import os
+import warnings
+import zlib
+from collections.abc import Mapping
+from copy import copy
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.lib.npyio import NpzFile
+
+import fastnn
+from fastnn._core.files import replacing
+from fastnn.model_files.coding import Encoder, decode, digest
+
+FORMAT, VERSION = "fastnn-model", 1
+# What a broken archive, or JSON of another shape, raises on the way.
+DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError)
+NONSENSE = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
+
+
+class ModelFileError(ValueError):
+    """The file is damaged, inconsistent, from a newer fastnn, or no model file at all."""
+
+
+class Contents(NamedTuple):
+    model: Any
+    metadata: dict[str, Any]
+    written_by: str
+
+
+def save(
+    model: Any, path: str | os.PathLike[str], *, metadata: Mapping[str, Any] | None = None
+) -> None:
+    """Write a model to a file, whole or not at all.
+
+    The file holds the parameters, the weights and all that is needed to train on. Functions are
+    left out with a warning: a `callback` loads as None, and a custom `augment` must be set again
+    before more training.
+
+    Parameters
+    ----------
+    model : any fastnn model, fitted or not
+    path : str or path
+        Taken as it is; the usual suffix is ``.npz``.
+    metadata : dict, optional
+        Anything that JSON can hold, to be shown by ``fastnn info``.
+    """
+    encoder = Encoder()
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "fastnn": fastnn.__version__,
+        "metadata": dict(metadata or {}),
+        "model": encoder.model(model, ""),
+    }
+    try:
+        _try_out(model)
+    except NONSENSE as error:
+        raise ValueError(f"The model is inconsistent, and was not saved: {error}") from error
+    for name in encoder.functions:
+        warnings.warn(f"{name} is a function, which a model file does not hold.", stacklevel=2)
+    header["sha256"] = digest(header["model"], encoder.arrays)
+    arrays: dict[str, Any] = {"header": np.array(json.dumps(header).encode()), **encoder.arrays}
+    with replacing(Path(path)) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote, in this version or an earlier one. No code is run.
+
+    Raises
+    ------
+    ValueError
+        If the file is cut short, inconsistent, from a newer version, or no model file.
+    """
+    return read(Path(path)).model
+
+
+def read(path: Path) -> Contents:
+    header, arrays = _unpack(path)
+    try:
+        if digest(header["model"], arrays) != header["sha256"]:
+            raise ValueError("its contents are not those that were saved.")
+        model = decode(header["model"], arrays)
+        _try_out(model)
+        return Contents(model, dict(header["metadata"]), header["fastnn"])
+    except NotImplementedError as error:
+        raise ModelFileError(
+            f"{path} has {error}, which is unknown here. It was written by fastnn "
+            f"{header.get('fastnn')}: upgrade to that version."
+        ) from error
+    except (*NONSENSE, RecursionError) as error:
+        cause = f"{error} is missing." if isinstance(error, KeyError) else error
+        raise ModelFileError(f"{path} is inconsistent: {cause}") from error
+
+
+def _unpack(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    foreign = ModelFileError(f"{path} is not a fastnn model file.")
+    with path.open("rb") as file:
+        if not b"PK\3\4".startswith(file.read(4)):
+            raise foreign
+        try:
+            with NpzFile(file, allow_pickle=False) as archive:
+                header = _header(archive)
+                if header is None:
+                    raise foreign
+                if header["version"] > VERSION:
+                    raise ModelFileError(
+                        f"{path} has format {header['version']}, from fastnn "
+                        f"{header.get('fastnn')}, but this version reads up to format {VERSION}. "
+                        f"Upgrade fastnn."
+                    )
+                return header, {name: archive[name] for name in archive if name != "header"}
+        except ModelFileError:
+            raise
+        except (*DAMAGE, *NONSENSE) as error:
+            raise ModelFileError(f"{path} is damaged or cut short ({error}).") from error
+
+
+def _header(archive: NpzFile) -> dict[str, Any] | None:
+    try:
+        header = json.loads(archive["header"].item())
+        return header if header["format"] == FORMAT else None
+    except NONSENSE:
+        return None
+
+
+def _try_out(model: Any) -> None:
+    """Use a fitted model once. It checks its own attributes against each other as it goes."""
+    if hasattr(model, "taps_"):
+        silence = np.zeros((0, *np.shape(model.taps_)[:-1]))
+        copy(model).process(silence, silence, adapt=False)
+    elif any(name.endswith("_") for name in vars(model)):
+        model, width = copy(model), model.n_features_in_
+        if len(vars(model).pop("feature_names_in_", range(width))) != width:
+            raise ValueError(f"feature_names_in_ must name {width} columns.")
+        with warnings.catch_warnings(action="ignore"):
+            (model.predict if hasattr(model, "predict") else model.transform)(np.zeros((1, width)))
