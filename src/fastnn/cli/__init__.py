@@ -1,35 +1,40 @@
 """The command `fastnn`. Commands import what they need as they run, to keep --help quick."""
 
-import argparse
+import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
+from typing import Any
+
+from fastnn.cli.arguments import make_parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="fastnn", description="The classical neural networks.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    demo = commands.add_parser("demo", help="learn digits by up-propagation, beside PCA")
-    demo.add_argument("--data", choices=["digits", "usps"], default="digits")
-    demo.add_argument("-o", "--output", type=Path, default=Path("results"), metavar="FOLDER")
-    demo.set_defaults(run=lambda a: import_module("fastnn.reproduce.demo").run(a.output, a.data))
-
-    reproduce = commands.add_parser("reproduce", help="redo published experiments")
-    reproduce.add_argument("topic", choices=["upprop", "backprop", "hopfield"])
-    reproduce.add_argument("--full", action="store_true", help="add the slow experiments")
-    reproduce.add_argument("-o", "--output", type=Path, default=Path("results"), metavar="FOLDER")
-    reproduce.set_defaults(
-        run=lambda a: import_module(f"fastnn.reproduce.{a.topic}").run(a.output, a.full)
-    )
-
-    arguments = parser.parse_args(argv)
+    """Returns 0, or 1 after an error, or 130 after Ctrl-C. A wrong command line exits with 2."""
+    arguments = make_parser().parse_args(argv)
+    module, _, function = arguments.handler.partition(":")
     try:
-        arguments.run(arguments)
-    except (OSError, ValueError, ImportError, MemoryError) as error:
-        print(f"fastnn: {error}", file=sys.stderr)
+        with warnings.catch_warnings(action="default", category=UserWarning):
+            warnings.showwarning = _show_note
+            return getattr(import_module(f"fastnn.cli.{module}"), function)(arguments) or 0
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (OSError, ValueError, TypeError, LookupError, ImportError, MemoryError) as error:
+        if arguments.traceback:
+            raise
+        has_file = isinstance(error, OSError) and error.filename
+        _say(f"{error.filename}: {error.strerror}." if has_file else error)  # type: ignore[union-attr]
         return 1
     except KeyboardInterrupt:
+        _say("interrupted.")
         return 130
-    return 0
+
+
+def _show_note(message: Warning | str, *_: Any, **__: Any) -> None:
+    _say(f"note: {message}")
+
+
+def _say(message: object) -> None:
+    print("fastnn:", *str(message).split(), file=sys.stderr)

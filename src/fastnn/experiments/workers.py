@@ -1,0 +1,107 @@
+"""Where runs are done: in processes on this machine, or on a Dask cluster."""
+
+import os
+import signal
+import time
+import warnings
+from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
+from threading import Thread
+from typing import Any, TypeAlias
+
+from joblib import Parallel, delayed, parallel_config
+
+import fastnn
+from fastnn._core.extras import import_extra
+from fastnn._core.threads import available_cores
+from fastnn.experiments.data import Data
+from fastnn.experiments.runs import Outcome, Run, execute, failure
+
+Outcomes: TypeAlias = Generator[Outcome, None, None]
+
+
+def on_this_machine(runs: Sequence[Run], data: Data, jobs: int | None) -> Outcomes:
+    """Each outcome as it comes. A run that kills its process is found by running it alone."""
+    cores = available_cores()
+    if (jobs or cores) == 1:
+        yield from (execute(run, data, cores) for run in runs)
+        return
+    jobs = min(jobs or cores, len(runs))
+    pending, n_suspects = {run.key: run for run in runs}, 0
+    while pending:
+        batch = list(pending.values())[: 1 if n_suspects else None]
+        n_suspects = max(n_suspects - 1, 0)
+        try:
+            for key, record in _in_processes(batch, data, max(jobs, 2), max(cores // jobs, 1)):
+                del pending[key]
+                yield key, record
+        except BrokenProcessPool:
+            n_suspects = 0 if len(batch) == 1 else 2 * jobs
+            if len(batch) == 1:
+                cause = ChildProcessError("The run's process died, perhaps for lack of memory.")
+                yield failure(pending.pop(batch[0].key), cause)
+
+
+def _in_processes(runs: Sequence[Run], data: Data, jobs: int, n_threads: int) -> Outcomes:
+    with parallel_config("loky", inner_max_num_threads=n_threads):
+        parallel = Parallel(
+            jobs,
+            return_as="generator_unordered",
+            batch_size=1,
+            initializer=_follow,
+            initargs=(os.getpid(),),
+        )
+        outcomes = parallel(delayed(execute)(run, data, n_threads) for run in runs)
+    try:
+        for outcome in outcomes:  # noqa: UP028  (yield from would close it, with the warning)
+            yield outcome
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # that the remaining tasks are cancelled
+            outcomes.close()
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=watch, daemon=True).start()
+
+
+def on_cluster(runs: Sequence[Run], data: Data, scheduler: Any) -> Outcomes:
+    """Dask gives each of a worker's threads a task, so a run takes one thread."""
+    distributed = import_extra("distributed", "dask")
+    with ExitStack() as stack:
+        client = scheduler
+        if not isinstance(client, distributed.Client):
+            client = stack.enter_context(
+                distributed.Client(scheduler, timeout=10, set_as_default=False)
+            )
+        if others := set(client.run(_version).values()) - {fastnn.__version__}:
+            raise ValueError(f"A worker has fastnn {others.pop()}, not {fastnn.__version__}.")
+        # Unlike scattered data, a task's result can be made again when its workers are lost.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            shared = client.submit(Data._make, list(data), pure=False)
+        futures = client.map(execute, runs, data=shared, n_threads=1, pure=False)
+        stack.callback(client.cancel, futures)
+        by_future = dict(zip(futures, runs, strict=True))
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except distributed.KilledWorker as error:
+                yield failure(by_future[future], error)
+            except CancelledError as error:
+                raise ConnectionError(
+                    "The cluster was lost. The same command resumes the experiment."
+                ) from error
+
+
+def _version() -> str:
+    return fastnn.__version__
