@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
 from fastnn._core.kernels import kernels
+from fastnn._core.lazy import refuse_dask
 from fastnn._core.threads import Team
 from fastnn._core.types import Array, Seed
 
@@ -43,6 +44,7 @@ def check_samples(
         if reset:
             estimator.n_features_in_ = X.shape[1]
         return np.asarray(X)
+    refuse_dask(estimator, X)
     X = validate_data(
         estimator,
         X,
