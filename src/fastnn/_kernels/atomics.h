@@ -1,5 +1,6 @@
 /* Atomic and processor primitives. */
 #pragma once
+#include <pthread.h>
 #include <stdint.h>
 
 #define atomic_get(p) __atomic_load_n(p, __ATOMIC_SEQ_CST)
@@ -17,4 +18,17 @@
 #define cpu_supports(feature) 0
 #define get_flush_to_zero() 0
 #define set_flush_to_zero(on) ((void)(on))
+#endif
+
+#ifdef __GLIBC__
+static inline void move_off_this_core(pthread_t thread) {
+    cpu_set_t all, others;
+    if (sched_getaffinity(0, sizeof all, &all)) return;
+    others = all;
+    CPU_CLR(sched_getcpu(), &others);
+    if (!pthread_setaffinity_np(thread, sizeof others, &others))
+        pthread_setaffinity_np(thread, sizeof all, &all);
+}
+#else
+#define move_off_this_core(thread) ((void)0)
 #endif

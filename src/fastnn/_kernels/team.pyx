@@ -29,6 +29,7 @@ cdef extern from "atomics.h" nogil:
     void atomic_set(int64_t* p, int64_t value)
     int64_t atomic_add(int64_t* p, int64_t value)
     void cpu_pause()
+    void move_off_this_core(pthread_t thread)
     bint get_flush_to_zero()
     void set_flush_to_zero(bint on)
 
@@ -139,6 +140,8 @@ cdef int hire(Team team, Py_ssize_t n_workers) except -1 nogil:
         helper = &team.workers[team.n_helpers + 1]
         if pthread_create(&helper.thread, NULL, serve, helper):
             break  # the system has no thread to spare: those we have do the work
+        # Linux may queue a new thread behind its creator for milliseconds, beside an idle core.
+        move_off_this_core(helper.thread)
         team.n_helpers += 1
     return 0
 

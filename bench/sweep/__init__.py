@@ -1,0 +1,1 @@
+"""Every feature on shapes drawn from a seed, beside the reference and the best peer."""
