@@ -28,7 +28,8 @@ ROW_BY_ROW = (
 
 
 def is_dask(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__")
+    # An xarray has the method even when it holds a NumPy array.
+    return hasattr(X, "__dask_graph__") and X.__dask_graph__() is not None
 
 
 def refuse_dask(model: Any, X: Any) -> None:
@@ -46,8 +47,8 @@ def refuse_dask(model: Any, X: Any) -> None:
 
 def whole_rows(X: Any) -> Any:
     """X with one block across."""
-    if not hasattr(X, "chunks"):
-        raise TypeError("Pass a Dask array; a Dask DataFrame gives one with to_dask_array().")
+    if not hasattr(X, "rechunk"):
+        raise TypeError("Pass a Dask array: a DataFrame's to_dask_array(), or an xarray's data.")
     if X.ndim != 2 or np.isnan(X.shape[1]):
         raise ValueError(f"X must have rows, and a known number of columns; got {X.shape}.")
     return X.rechunk({1: -1})

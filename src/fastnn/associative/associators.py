@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 
 from fastnn._core.epochs import DivergenceError
 from fastnn._core.kernels import kernels
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.linear_maps import affine, require_fitted
 from fastnn._core.parameters import BOOLEAN, POSITIVE, Rule, check_parameters, number, one_of
 from fastnn._core.rollback import all_or_nothing
@@ -45,6 +46,7 @@ SHARED_DOC = """
     """
 
 
+@lazy_on_dask
 class _Associator(BaseEstimator):
     """A layer a = f(W0 p0 + W p + b), of which only W learns."""
 

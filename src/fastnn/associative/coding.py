@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import validate_data
 
+from fastnn._core.lazy import refuse_dask
 from fastnn._core.types import Array
 
 
@@ -27,6 +28,7 @@ def check_binary(estimator: Any, X: Any, *, reset: bool, off: int) -> tuple[Arra
         and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == estimator.n_features_in_)
     ):
+        refuse_dask(estimator, X)
         X = validate_data(estimator, X, reset=reset)
     elif reset:
         estimator.n_features_in_ = X.shape[1]

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from fastnn._core.kernels import kernels
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.linear_maps import require_fitted
 from fastnn._core.parameters import (
     BOOLEAN,
@@ -68,6 +69,7 @@ class Recall(NamedTuple):
     energy_trace: Array | None = None
 
 
+@lazy_on_dask
 class Hopfield(BaseEstimator):
     """An associative memory, which completes a damaged binary pattern to a stored one.
 
@@ -165,7 +167,7 @@ class Hopfield(BaseEstimator):
                 f"ended in a cycle of two states, which update='async' avoids, and "
                 f"{n_unsettled - n_cycles} used up max_iter. recall() tells which.",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return coding.decode(states)
 

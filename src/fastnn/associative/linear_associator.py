@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.least_squares import least_squares
 from fastnn._core.linear_maps import affine, check_targets, require_fitted
 from fastnn._core.parameters import check_parameters, one_of
@@ -15,6 +16,7 @@ from fastnn._core.types import Array
 from fastnn._core.validation import check_samples, check_shaped
 
 
+@lazy_on_dask
 class LinearAssociator(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """A memory of pairs (p, t) in one linear layer without a bias: a = W p.
 

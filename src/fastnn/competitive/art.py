@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 
 from fastnn._core.epochs import Epochs, run_epochs, start_history
 from fastnn._core.kernels import kernels
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.parameters import NONE, check_parameters, integer, number
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, thread_team
@@ -18,6 +19,7 @@ from fastnn.competitive.binary import packed_prototypes, packed_samples, unpacke
 RULES = {"vigilance": number(0, 1), "zeta": number(1, ends="(]"), "max_units": NONE | integer(1)}
 
 
+@lazy_on_dask
 class ART1(ClusterMixin, BaseEstimator):
     """Clusters binary patterns, and opens a new category for any that fits none well enough.
 

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 from fastnn._core.kernels import kernels
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.parameters import AUTO, NONE, POSITIVE, check_parameters, integer
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import thread_team
@@ -20,6 +21,7 @@ from fastnn.competitive.fitting import checked_labels, prototype_labels
 RULES = {"inhibition": AUTO | POSITIVE}
 
 
+@lazy_on_dask
 class HammingNetwork(ClassifierMixin, BaseEstimator):
     """Finds the stored binary pattern that differs from the input in the fewest places.
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 
 from fastnn._core.epochs import Epochs, run_epochs, start_history
+from fastnn._core.lazy import is_dask, lazy_on_dask, refuse_dask
 from fastnn._core.parameters import NON_NEGATIVE, Rule, check_parameters, number, one_of
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, thread_team
@@ -45,6 +46,7 @@ KOHONEN_RULES = {
 }
 
 
+@lazy_on_dask
 class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
     """A subclass gives the start and the neighbourhood.
 
@@ -62,6 +64,7 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            In batch, also a Dask array, whose rows stay on the workers; `labels_` is then not set.
         y : ignored
         sample_weight : array-like of shape (n_samples,), optional
             In batch, a weight counts as that many copies of the row. Online, a row pulls as far
@@ -83,7 +86,8 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Array:
         """Train, and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight).labels_
+        self.fit(X, sample_weight=sample_weight)
+        return self.predict(X) if is_dask(X) else self.labels_
 
     def predict(self, X: ArrayLike) -> Array:
         """The winning unit of each row; the lowest on a tie."""
@@ -143,6 +147,8 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def _train(self, X: Any, sample_weight: Any, resume: bool, mode: str, n_epochs: int) -> Self:
         self._check_parameters(mode)
+        if mode != "batch":
+            refuse_dask(self, X)
         resume = resume and hasattr(self, "prototypes_")
         with all_or_nothing(self), thread_team(self.n_threads) as team:
             rows = self._rows(X, sample_weight, team, reset=not resume)
@@ -162,7 +168,8 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
                 tol=getattr(self, "tol", 0) if mode == "batch" else 0,
                 remedy="The distances overflow: rescale the data.",
             )
-            self.labels_ = rows.labels(*self._state(rows.dtype))
+            if not is_dask(X):
+                self.labels_ = rows.labels(*self._state(rows.dtype))
         return self
 
     def _batch_epochs(self, rows: Rows) -> Epochs:
@@ -203,6 +210,10 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             yield loss / float(wins.sum())
 
     def _rows(self, X: Any, sample_weight: Any, team: Team, *, reset: bool) -> Rows:
+        if is_dask(X):
+            from fastnn.competitive.dask_rows import DaskRows  # Dask is optional
+
+            return DaskRows(self, X, sample_weight, team, reset=reset)
         gaps = self._accepts_nan and self.metric != "cosine"
         X = check_samples(self, X, team, reset=reset, allow_nan=gaps, accept_csr=True)
         weights = check_sample_weight(sample_weight, X.shape[0], X.dtype)

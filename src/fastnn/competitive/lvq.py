@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fastnn._core.epochs import run_epochs
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.network import Network, make_layout
 from fastnn._core.parameters import (
     AUTO,
@@ -58,6 +59,7 @@ PARAMETER_RULES = {
 }
 
 
+@lazy_on_dask
 class LVQClassifier(ClassifierMixin, BaseEstimator):
     """Labelled prototypes, which rows of their own class attract and other rows repel.
 

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from fastnn._core.kernels import kernels
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.parameters import integer, sequence_of
 from fastnn._core.threads import thread_team
 from fastnn._core.types import Array
@@ -21,6 +22,7 @@ from fastnn.competitive.space import DOT, MANHATTAN
 SHAPE = sequence_of(integer(1), 2)
 
 
+@lazy_on_dask
 class MapReadings(KohonenNetwork):
     """The methods of a fitted map. Those with a value for each unit return the map's shape."""
 

@@ -35,7 +35,7 @@ class Rows:
     """A checked array or CSR matrix, with its weights. `gaps` says that it may hold NaN.
 
     Batch training and its start use only `shape`, `dtype`, `gaps`, `team`, `find_gaps`, `totals`,
-    `columns` and `sample`. The last three rest on `map` and `take`, which rows that are stored
+    `columns` and `sample`. The last three rest on `fold` and `take`, which rows that are stored
     elsewhere can provide in their own way.
     """
 
@@ -50,6 +50,10 @@ class Rows:
         for span in (slice(start, start + size) for start in range(0, self.shape[0], size)):
             weights = None if self.weights is None else self.weights[span]
             yield function(self.take(span), weights, self.team)
+
+    def fold(self, function: Callable[..., T], merge: Callable[[T, T], T]) -> T:
+        """The results of `map`, merged into one."""
+        return reduce(merge, self.map(function))
 
     def take(self, index: Array | slice) -> Array:
         """Some rows, as a dense array."""
@@ -66,10 +70,10 @@ class Rows:
 
     def totals(self, space: Space, prototypes: Array) -> Totals:
         function = partial(block_totals, space, space.targets(prototypes), self.gaps)
-        return reduce(Totals.plus, self.map(function))
+        return self.fold(function, Totals.plus)
 
     def columns(self) -> Columns:
-        return reduce(merge_columns, self.map(block_columns))
+        return self.fold(block_columns, merge_columns)
 
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """At most `size` dense rows and their weights, which together stand for all the rows."""

@@ -9,6 +9,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from fastnn._core.epochs import Epochs, run_epochs
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.least_squares import least_squares
 from fastnn._core.linear_maps import affine, check_targets, require_fitted
 from fastnn._core.parameters import AUTO, POSITIVE, integer, one_of
@@ -204,6 +205,7 @@ def _mean_rows(table: Array, lesson: Lesson) -> Array:
     return np.einsum("i,ij->j", lesson.sample_weight, table, dtype=float) / lesson.total_weight
 
 
+@lazy_on_dask
 class Adaline(MultiOutputMixin, RegressorMixin, _LeastMeanSquares):
     __doc__ = "Adaptive linear neurons, a = W p + b, one per target." + SHARED_DOC.replace(
         "{own}", ""

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 
 from fastnn._core.epochs import DivergenceError
 from fastnn._core.kernels import kernels
+from fastnn._core.lazy import refuse_dask
 from fastnn._core.parameters import AUTO, BOOLEAN, NON_NEGATIVE, check_parameters, integer
 from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array
@@ -119,6 +120,7 @@ class LMSFilter(BaseEstimator):
             If `step_size` is too large for the signal. The message gives one that is stable.
         """
         self._check_parameters(adapt)
+        refuse_dask(self, x)
         x, d = _numbers("x", x), _numbers("d", d)
         if x.shape not in (d.shape, d.shape[:1], (len(d), 1)):
             raise ValueError(

@@ -11,6 +11,7 @@ from sklearn.utils.validation import column_or_1d
 
 from fastnn._core.epochs import start_history
 from fastnn._core.kernels import kernels
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.linear_maps import affine, require_fitted, require_targets
 from fastnn._core.parameters import (
     AUTO,
@@ -170,6 +171,7 @@ class SingleLayer(BaseEstimator):
             return affine(rows, coef, intercept, team)
 
 
+@lazy_on_dask
 class SingleLayerClassifier(ClassifierMixin, SingleLayer):
     """One neuron for two classes, and otherwise one per class, with the targets +1 and -1."""
 
