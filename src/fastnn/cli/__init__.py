@@ -21,15 +21,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (OSError, ValueError, TypeError, LookupError, ImportError, MemoryError) as error:
+    except Exception as error:
         if arguments.traceback:
             raise
-        has_file = isinstance(error, OSError) and error.filename
-        _say(f"{error.filename}: {error.strerror}." if has_file else error)  # type: ignore[union-attr]
+        _say(_explain(error))
         return 1
     except KeyboardInterrupt:
         _say("interrupted.")
         return 130
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, OSError | ValueError | TypeError | ImportError | MemoryError):
+        return str(error) or type(error).__name__
+    return f"{type(error).__name__}: {error}"
 
 
 def _show_note(message: Warning | str, *_: Any, **__: Any) -> None:

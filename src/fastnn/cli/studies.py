@@ -1,11 +1,14 @@
 """fastnn run, demo and reproduce."""
 
+import logging
 import sys
 from argparse import Namespace
 from importlib import import_module
 
 
 def run(arguments: Namespace) -> None:
+    # Dask logs a lost connection with tracebacks, before it raises the error that we report.
+    logging.getLogger("distributed.utils").disabled = not arguments.traceback
     results = import_module("fastnn.experiments").run(
         arguments.experiment,
         arguments.output,

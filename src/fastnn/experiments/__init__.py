@@ -38,7 +38,7 @@ def run(
     folder : path, optional
         For the results. By default ``results/`` and the name of the file, or ``experiment``.
     jobs : int, optional
-        Runs at a time, among which the cores are shared out. By default one for each core.
+        Runs at a time, among which the cores are shared out. By default, and at most, one a core.
     scheduler : str or dask.distributed.Client, optional
         The cluster to run on, in place of this machine.
     retry_failed : bool, default=False

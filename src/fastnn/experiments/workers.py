@@ -25,16 +25,17 @@ Outcomes: TypeAlias = Generator[Outcome, None, None]
 def on_this_machine(runs: Sequence[Run], data: Data, jobs: int | None) -> Outcomes:
     """Each outcome as it comes. A run that kills its process is found by running it alone."""
     cores = available_cores()
-    if (jobs or cores) == 1:
+    jobs = min(jobs or cores, cores)
+    if jobs == 1:
         yield from (execute(run, data, cores) for run in runs)
         return
-    jobs = min(jobs or cores, len(runs))
+    jobs = min(jobs, len(runs))
     pending, n_suspects = {run.key: run for run in runs}, 0
     while pending:
         batch = list(pending.values())[: 1 if n_suspects else None]
         n_suspects = max(n_suspects - 1, 0)
         try:
-            for key, record in _in_processes(batch, data, max(jobs, 2), max(cores // jobs, 1)):
+            for key, record in _in_processes(batch, data, max(jobs, 2), cores // jobs):
                 del pending[key]
                 yield key, record
         except BrokenProcessPool:

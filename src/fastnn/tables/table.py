@@ -69,6 +69,8 @@ class Table:
     ) -> None:
         self.path, self.progress, suffix = path, progress, path.suffix.lower()
         with self._blamed():
+            if path.exists() and not path.is_file():
+                raise ValueError("this is not a plain file, which can be read more than once.")
             if suffix in SPREADSHEETS:
                 raise ValueError("workbooks are not read. Save the sheet as CSV.")
             typed = suffix in (".npy", ".parquet", ".pq")

@@ -56,6 +56,7 @@ class TextSource:
             if not all_whole and (chunk[last].isna().any() or beyond.any()):
                 self._check_lengths()
                 all_whole = True
+            self._note_line_breaks(chunk)
             if len(chunk):
                 if inner := [row for row in blank_rows if row < chunk.index[-1]]:
                     blank_rows = blank_rows[len(inner) :]
@@ -95,6 +96,16 @@ class TextSource:
             except (ParserError, ParserWarning) as error:
                 self._check_lengths()
                 raise ValueError(f"the rows cannot be parsed: {error}") from error
+
+    def _note_line_breaks(self, chunk: pd.DataFrame) -> None:
+        """A stray quotation mark swallows the rows up to the next one."""
+        for _, cells in chunk.select_dtypes(exclude=["number", "bool"]).items():
+            if (broken := cells.astype(str).str.contains("\n", regex=False)).any():
+                warnings.warn(
+                    f"{self.path}: a quoted cell in row {broken.idxmax()} runs over several "
+                    f"lines, which count as one row.",
+                    stacklevel=1,
+                )
 
     def _check_lengths(self) -> None:
         with self._text() as text:

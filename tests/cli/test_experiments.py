@@ -1,0 +1,231 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from matplotlib.figure import Figure
+from sklearn.datasets import load_iris
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+import fastnn
+from fastnn.experiments import Results, workers
+from fastnn.experiments.description import describe
+from fastnn.experiments.runs import execute, plan
+
+X, y = load_iris(return_X_y=True)
+EXPERIMENT = """
+seeds = [3, 4]
+scores = ["accuracy"]
+
+[data]
+path = "iris.csv"
+target = "kind"
+
+[split]
+folds = 2
+
+[[models]]
+model = "LVQClassifier"
+set = { max_iter = 3 }
+grid = { rule = ["lvq1", "glvq"] }
+"""
+LONG = """
+seeds = 12
+data = { builtin = "iris" }
+models = [{ model = "SelfOrganizingMap", set = { mode = "online", max_iter = 200 } }]
+"""
+EXAMPLES = sorted(Path(__file__).parents[2].glob("examples/*.toml"))
+RUN = "run study/e.toml -j 1 -o out"
+
+
+@pytest.fixture
+def study(command, monkeypatch):
+    """Writes the experiment, with replacements. Drawing takes time, so it is left to one test."""
+    monkeypatch.setattr(Results, "plot", lambda _: Figure((1, 1)))
+    Path("study").mkdir()
+    pd.DataFrame(X, columns=list("abcd")).assign(kind=y).to_csv("study/iris.csv", index=False)
+
+    def write(*changes, text=EXPERIMENT):
+        for old, new in changes:
+            assert old in text
+            text = text.replace(old, new)
+        Path("study/e.toml").write_text(text)
+
+    write()
+    return write
+
+
+def stored():
+    return {file: file.stat().st_mtime_ns for file in Path("out/runs").glob("*.json")}
+
+
+def test_results_are_those_of_scikit_learn(study, command):
+    assert "8 runs, 8 of them new" in command(RUN).out
+    runs, summary = pd.read_csv("out/results.csv"), pd.read_csv("out/summary.csv")
+    folds = StratifiedKFold(2, shuffle=True, random_state=0)
+    for row in summary.itertuples():
+        models = [fastnn.LVQClassifier(row.rule, max_iter=3, random_state=seed) for seed in (3, 4)]
+        expected = np.ravel([cross_val_score(model, X, y, cv=folds) for model in models])
+        assert runs.accuracy[runs.rule == row.rule].tolist() == pytest.approx(expected)
+        assert row.accuracy_mean == pytest.approx(expected.mean())
+        assert row.accuracy_std == pytest.approx(expected.std(ddof=1))
+    assert runs.seed.tolist() == [3, 3, 4, 4] * 2
+    assert runs.versions.str.contains(fastnn.__version__).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "n_new"),
+    [
+        (('"lvq1", "glvq"', '"glvq", "lvq1"'), 0),
+        (("[3, 4]", "[3, 4, 5]"), 4),
+        (('"lvq1"', '"lvq3"'), 4),
+        (("max_iter = 3", "max_iter = 4"), 8),
+        (("folds = 2", "folds = 2\nseed = 1"), 8),
+        (('target = "kind"', 'target = "kind"\ndrop = "a"'), 8),
+        (('"accuracy"', '"f1_macro"'), 8),
+    ],
+)
+def test_only_what_has_changed_is_run_again(study, command, change, n_new):
+    command(RUN)
+    study(change)
+    assert f" {n_new} of them new" in command(RUN).out
+
+
+def test_changed_data_is_never_served_an_old_result(study, command):
+    command(RUN)
+    data = Path("study/iris.csv")
+    data.write_text(data.read_text().replace("5.1", "5.2", 1))
+    assert "8 of them new" in command(RUN).out
+
+
+def test_a_failed_run_is_recorded_and_the_others_go_on(study, command):
+    study(('"lvq1"', '"lvq9"'))
+    assert "4 of 8 runs failed" in command(RUN, 1).err
+    runs = pd.read_csv("out/results.csv")
+    assert runs.error[:4].str.contains("lvq9").all()
+    assert runs.accuracy[4:].min() > 0.8
+    assert " 0 of them new" in command(RUN, 1).out
+    assert " 4 of them new" in command(f"{RUN} --retry-failed", 1).out
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (("seeds", "seed"), "Did you mean seeds?"),
+        (("target", "label"), "[data] has no key 'label'"),
+        (("folds = 2", "fold = 2"), "Did you mean folds?"),
+        (("folds = 2", "folds = 2\ntest_fraction = 0.5"), "only one of"),
+        (("grid", "grids"), "Did you mean grid?"),
+        (("rule =", "rules ="), "LVQClassifier has no parameter 'rules'"),
+        (("max_iter", "random_state"), "seeds decides it"),
+        (('["lvq1", "glvq"]', '"lvq1"'), "must be a list"),
+        (('"lvq1"', '"glvq"'), "twice"),
+        (("accuracy", "acuracy"), "Did you mean accuracy?"),
+        (("accuracy", "topographic_error"), "cannot be scored"),
+        (('target = "kind"', ""), "need a target"),
+        (("[3, 4]", "900_000"), "more than 1,000,000 runs"),
+        (("[[models]]", "[models]"), "[[models]]"),
+        (("[split]", "[split"), "line 9"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_runs(study, command, change, message):
+    study(change)
+    assert message in command(RUN, 1).err
+    assert not Path("out").exists()
+
+
+def test_a_test_file_is_matched_by_name(study, command):
+    pd.read_csv("study/iris.csv").iloc[::3, ::-1].to_csv("study/test.csv", index=False)
+    study(("[split]\nfolds = 2", 'test_path = "test.csv"'))
+    command(RUN)
+    model = fastnn.LVQClassifier("lvq1", max_iter=3, random_state=3).fit(X, y)
+    assert pd.read_csv("out/results.csv").accuracy[0] == pytest.approx(model.score(X[::3], y[::3]))
+
+
+def test_from_python_with_arrays(tmp_path):
+    grid = {"hidden_layer_sizes": [(2,), (2, 2)], "batch_size": ["None"]}
+    experiment = {
+        "data": {"X": X[:, 1:], "y": X[:, 0]},
+        "split": {"test_fraction": 0.2, "shuffle": False},
+        "scores": ["mean_squared_error"],
+        "models": [{"model": "MLPRegressor", "set": {"max_iter": 5}, "grid": grid}],
+    }
+    results = fastnn.experiments.run(experiment, tmp_path, jobs=1)
+    model = fastnn.MLPRegressor((2,), max_iter=5, batch_size=None, random_state=0)
+    errors = model.fit(X[:120, 1:], X[:120, 0]).predict(X[120:, 1:]) - X[120:, 0]
+    assert results.runs.mean_squared_error[0] == pytest.approx(np.mean(errors**2))
+    assert (tmp_path / "summary.png").read_bytes().startswith(b"\x89PNG")
+    drawn = results.plot().axes[0]
+    assert drawn.lines[0].get_xdata().tolist() == results.runs.mean_squared_error.tolist()
+    grid["callback"] = [print]
+    with pytest.raises(ValueError, match="callback is a function"):
+        fastnn.experiments.run(experiment, tmp_path)
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda p: p.stem)
+def test_the_examples_run(path):
+    data, runs = plan(describe(path))
+    for run in {run.candidate.name: run for run in runs}.values():
+        run.candidate.model.set_params(max_iter=2)
+        assert execute(run, data, 1)[1]["error"] is None
+
+
+def test_a_run_that_kills_its_process_fails_alone(study, command, monkeypatch):
+    def execute_or_die(run, *others):
+        if run.fold == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return execute(run, *others)
+
+    study(("[3, 4]", "1"), ('"lvq1", ', ""))
+    monkeypatch.setattr(workers, "execute", execute_or_die)
+    monkeypatch.setattr(workers, "available_cores", lambda: 5)
+    assert "process died" in command("run study/e.toml -j 2 -o out", 1).err
+    runs = pd.read_csv("out/results.csv")
+    assert runs.error.dropna().index.tolist() == [1]
+    assert set(runs.n_threads.dropna()) == {2}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.mark.parametrize(
+    ("send", "sign", "code"), [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)]
+)
+def test_the_real_command_resumes_with_nothing_lost_or_repeated(study, command, send, sign, code):
+    study(text=LONG)
+    script = Path(sys.executable).with_name("fastnn")
+    with subprocess.Popen(
+        [script, "run", "study/e.toml", "-j2", "-o", "out"],
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        wait_for(stored)
+        children = psutil.Process(process.pid).children(recursive=True)
+        send(process.pid, sign)
+        assert process.wait() == code
+        wait_for(lambda: all(map(has_ended, children)))
+        assert sign != signal.SIGINT or process.stderr.read() == "fastnn: interrupted.\n"
+    before = stored()
+    assert 0 < len(before) < 12
+    assert f"12 runs, {12 - len(before)} of them new" in command(RUN).out
+    assert before.items() < stored().items()
+    assert pd.read_csv("out/results.csv").seed.tolist() == list(range(12))

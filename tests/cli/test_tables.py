@@ -1,0 +1,185 @@
+"""Tables as people save them, read by the commands."""
+
+import gzip
+import io
+import unicodedata
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastnn
+from fastnn.tables import text
+
+CLEAN = """length,Größe,price,kind
+5.1,3.5,1234.5,crème
+4.9,-3.25,0.25,Café
+6.125,2,17.75,NA
+7,3.1,2500.125,crème
+"""
+HEADER, BODY = CLEAN.split("\n", 1)
+NUMBERS = [[5.1, 3.5, 1234.5], [4.9, -3.25, 0.25], [6.125, 2, 17.75], [7, 3.1, 2500.125]]
+LABELS = ["crème", "Café", "NA", "crème"]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+# Untrained, with a prototype for each row, this model holds the table as it was read.
+MIRROR = "LVQClassifier --set init=sample prototypes_per_class=99 max_iter=0 standardize=false"
+pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
+
+
+def each_line(change, table=CLEAN):
+    return "".join(f"{change(line)}\n" for line in table.splitlines())
+
+
+@pytest.fixture
+def read(command):
+    def fit(content, options="--target kind", name="data.csv", code=0):
+        if content is not None:
+            Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return command(f"fit {MIRROR} -o m.npz {name} {options}", code).err
+
+    return fit
+
+
+def assert_read_whole():
+    model = fastnn.load("m.npz")
+    rows = sorted(zip(model.prototypes_.tolist(), model.prototype_labels_, strict=True))
+    assert rows == sorted(zip(NUMBERS, LABELS, strict=True))
+
+
+SAME = {
+    "clean": CLEAN,
+    "decimal commas": EUROPEAN,
+    "decimal commas, quoted": each_line(lambda s: '"' + s.replace(";", '","') + '"', EUROPEAN),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "Windows-1252": EUROPEAN.encode("cp1252"),
+    "UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n") + " \n,,,\n",
+    "spaces": CLEAN.replace(",", " , "),
+    "empty columns around": each_line(lambda line: f"{line},,"),
+    "title": "Flowers, 2024\n\n" + CLEAN,
+    "title, padded": "Flowers;;;\n;;;\n" + EUROPEAN,
+    "details": "Exported,today,,\n,150,,\n" + CLEAN,
+    "separator line": "sep=;\n" + EUROPEAN,
+    "capitals": f"{HEADER.upper()}\n{BODY}",
+    "accents apart": unicodedata.normalize("NFD", CLEAN[:50]) + CLEAN[50:],
+    "typographic minus": CLEAN.replace("-", "\u2212"),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_ordinary_forms_need_no_option(read, form):
+    read(SAME[form])
+    assert_read_whole()
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (BODY, "--target 4"),
+        (EUROPEAN.split("\n", 1)[1], "--target 4"),
+        ("Flowers\n" + BODY, "--target 4 --skip 1"),
+        ("0,1,2,3\n" + BODY, "--target 3 --header"),
+        (CLEAN.encode("mac_roman"), "--target kind --encoding mac_roman"),
+        (CLEAN.replace(",", "  "), "--target kind --sep ' '"),
+        (EUROPEAN.replace("1234", "1.234"), "--target kind --thousands ."),
+        (EUROPEAN.replace("1234", "1\xa0234"), "--target kind --thousands ' '"),
+        ("," + each_line(lambda line: f"1,{line}")[2:], "--target kind --drop 1"),
+    ],
+)
+def test_options(read, content, options):
+    read(content, options)
+    assert_read_whole()
+
+
+def test_other_formats(read, command):
+    read(gzip.compress(CLEAN.replace(",", "\t").encode()), name="DATA.TSV.GZ")
+    assert_read_whole()
+    frame = pd.read_csv(io.StringIO(CLEAN), keep_default_na=False)
+    frame.astype({"kind": "category"}).set_index("length").to_parquet("data.parquet")
+    read(None, name="data.parquet")
+    assert_read_whole()
+    np.save("data.npy", np.asfortranarray(NUMBERS, np.float32))
+    command("fit CompetitiveLayer data.npy --set n_units=4 -o m.npz")
+    found = np.sort(fastnn.load("m.npz").prototypes_, axis=0)
+    np.testing.assert_array_equal(found, np.sort(np.float32(NUMBERS), axis=0), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("0.25", "#DIV/0!"), "row 3, column 'price': '#DIV/0!' is not a number"),
+        ("Title\n\n" + CLEAN.replace("5.1", "about 5"), "row 4, column 'length': 'about 5'"),
+        (CLEAN.replace("0.25", ""), "row 3, column 'price': the value is missing"),
+        (CLEAN.replace("0.25", "1e999"), "row 3, column 'price': the value is infinite"),
+        (CLEAN.replace("Café", ""), "row 3, column 'kind': the label is missing"),
+        (CLEAN.replace("1234.5", '"1,234.5"'), "--thousands"),
+        (EUROPEAN.replace("0,25", "0.25"), "row 3, column 'price': '0.25' is not a number"),
+        (CLEAN.replace("0.25", "0,25"), "row 3 ('4.9,-3.25,0,25,Café') has 5 cells"),
+        (CLEAN.replace("3.5,", "3,5,1,"), "row 2 ('5.1,3,5,1,1234.5,crème') has 6 cells"),
+        (CLEAN + "7,3", "row 6 ('7,3') has 2 cells"),
+        (f"{HEADER}\ncm,cm,EUR,-\n{BODY}", "row 2, column 'length': 'cm'"),
+        ("," + each_line(lambda line: f"1,{line}")[2:], "column 1 has no name"),
+        (each_line(lambda line: f"1,{line}")[2:], "has 4 cells, but the rows have 5"),
+        (CLEAN.replace("price", "length"), "shares the name 'length'"),
+        ("0,1,2,3\n" + BODY, "--header or --no-header"),
+        ("Flowers\n" + BODY, "--skip 1"),
+        ('x,kind\n"1,200",a\n"3,400",b\n', "may mark decimals or thousands"),
+        ("x;kind\n1.200;a\n3.400;b\n", "may mark decimals or thousands"),
+        (HEADER, "no rows of data"),
+        ("", "no table"),
+        (b"\x81\x8d\x00\xff" * 9, "--encoding"),
+    ],
+)
+def test_doubt_and_faults_are_named_in_one_line(read, content, message):
+    error = read(content, code=1).splitlines()[-1]
+    assert error.startswith("fastnn: data.csv: ")
+    assert message in error
+    assert not Path("m.npz").exists()
+
+
+def test_nothing_is_dropped_in_silence(read):
+    notes = read("Flowers\n" + CLEAN.replace("Café\n", "CRÈME\n,,,\n"))
+    assert "starts in row 2, below 'Flowers'" in notes
+    assert "skipped blank row 5" in notes
+    assert "'crème' and 'CRÈME' are taken as two labels" in notes
+    assert "row 2 runs over several lines" in read(CLEAN.replace("crème", '"crème'))
+
+
+@pytest.mark.parametrize("row", [2, 1001, 1002, 3001])
+def test_a_fault_is_found_in_any_chunk(read, monkeypatch, row):
+    monkeypatch.setattr(text, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(text, "HEAD_CHARACTERS", 100)
+    lines = ["x,y,kind", *["1.5,2.5,a"] * 3000]
+    for fault in ("1,5,2.5,a", "1.5,2,5,0,a", "1.5,a", "1.5,two,a"):
+        lines[row - 1] = fault
+        assert f"row {row}" in read("\n".join(lines), code=1)
+
+
+def test_an_accent_far_down_decides_the_encoding(read):
+    read(("x,kind\n" + "1.5,a\n" * 200_000 + "2.5,crème\n").encode("cp1252"))
+    assert fastnn.load("m.npz").classes_.tolist() == ["a", "crème"]
+
+
+def test_a_row_of_missing_values_is_a_row(command):
+    Path("data.csv").write_text("x,y\n1,2\nNA,NA\n,2\n1,?\n")
+    command("fit SelfOrganizingMap data.csv --set shape=1 -o m.npz")
+    assert command("impute m.npz data.csv").out == '"x","y"\n' + "1,2\n" * 4
+
+
+def test_labels_stay_text_and_are_read_back(read, command):
+    labels = ["007", "7", "=1+1", "@x", "1e5", "-a", "é", "'=", "1-2"]
+    pd.DataFrame({"x": range(len(labels)), "=kind": labels}).to_parquet("data.parquet")
+    read(None, "--target =kind", "data.parquet")
+    command("predict m.npz data.parquet -o out.csv")
+    guarded = ["'=kind", "'007", "7", "'=1+1", "'@x", "'1e5", "'-a", "é", "''=", "'1-2"]
+    assert Path("out.csv").read_text("utf-8") == "\ufeff" + "".join(f'"{x}"\n' for x in guarded)
+    command("predict m.npz data.parquet -o out.parquet")
+    assert pd.read_parquet("out.parquet")["=kind"].tolist() == labels
+    read("".join(f"{i or 'x'},{label}\n" for i, label in enumerate(guarded)), "--target =kind")
+    assert fastnn.load("m.npz").classes_.tolist() == sorted(labels)
