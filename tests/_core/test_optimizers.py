@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -6,6 +8,7 @@ from scipy.sparse.linalg import cg
 
 from fastnn._core.kernels import kernels, use_kernels
 from fastnn._core.optimizers import (
+    BayesianRegularization,
     ConjugateGradient,
     Damped,
     Lbfgs,
@@ -73,6 +76,18 @@ def test_newton_goes_downhill_where_the_hessian_is_indefinite():
     points, _ = descend(Damped(rosen_hess), rosenbrock, start, 100)
     assert (np.diff([rosen(x) for x in [start, *points]]) < 0).all()
     assert_allclose(points[-1], 1)
+
+
+@pytest.mark.parametrize(
+    "make", [Damped, partial(BayesianRegularization, decay=0.1, n_rows=9, n_errors=1)]
+)
+def test_a_wide_jacobian_gives_the_steps_of_its_square(rng, make):
+    J, start = rng.normal(size=(3, 7)), rng.normal(size=7)
+    wide, square = (
+        descend(make(curvature), quadratic(J.T @ J), start, 2)[0]
+        for curvature in (lambda x: J, lambda x: J.T @ J)
+    )
+    assert_allclose(wide, square, atol=1e-9)
 
 
 @pytest.mark.parametrize("entry", [0, np.nan, np.inf, -1e300])

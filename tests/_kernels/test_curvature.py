@@ -24,6 +24,13 @@ def test_twins(build, dtype, rng, name, sizes, row_counts):
         assert_twins(f"curvature.{name}", dtype, *network, examples, out)
 
 
+def test_jacobian(build, dtype, rng):
+    for n_rows in 1, 2, 17, 25, 70:
+        network, examples = random_problem(rng, dtype, n_rows, sizes=[1, 2, 3, 9, 17])
+        out = np.ones((examples.n_rows * network.layout[-1, 1], len(network.weights)), dtype)
+        assert_twins("curvature.jacobian", dtype, *network, examples, out)
+
+
 def test_the_hessian_matches_finite_differences(kernel_set, rng, team):
     for _ in range(15):
         (layout, x), examples = random_problem(rng, float, 11, sizes=[1, 2, 3])

@@ -49,11 +49,15 @@ def penalized(layout: Array) -> Array:
 
 def aligned(array: Array) -> Array:
     """A copy that begins on a cache line, where vectors load and store up to twice as fast."""
-    memory = np.empty(array.nbytes + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy = _empty_aligned(array.size, array.dtype).reshape(array.shape)
     copy[...] = array
     return copy
+
+
+def _empty_aligned(size: int, dtype: DTypeLike) -> Array:
+    memory = np.empty(size + 16, dtype)
+    start = -memory.ctypes.data % 64 // memory.itemsize
+    return memory[start : start + size]
 
 
 class Network(NamedTuple):
@@ -78,7 +82,7 @@ class Network(NamedTuple):
         for t, (n_in, n_out, _) in enumerate(layout.tolist()):
             parts.append(check_shaped(f"coefs[{t}]", coefs[t], (n_in, n_out), dtype).ravel())
             parts.append(check_shaped(f"intercepts[{t}]", intercepts[t], (n_out,), dtype))
-        return cls(layout, np.concatenate(parts))
+        return cls(layout, np.concatenate(parts, out=_empty_aligned(count_weights(layout), dtype)))
 
     def blocks(self) -> Iterator[Array]:
         """A view of each layer's weights, with the biases as the last row."""

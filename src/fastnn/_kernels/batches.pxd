@@ -17,7 +17,7 @@ from fastnn._kernels.products cimport (
     Matrix, add_rows, copy_matrix, matrix, multiply, multiply_add, transposed,
 )
 from fastnn._kernels.stack cimport (
-    Layer, Stack, add_weight_gradient, backward, block_rows, layer_size,
+    Layer, Stack, add_weight_gradient, backward, layer_size, long_block_rows,
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 from fastnn._kernels.vectors cimport (
@@ -93,7 +93,7 @@ cdef inline int run_batch(Batch* batch, Team team, double* loss) except -1 nogil
     cdef Py_ssize_t i, widest = 0
     team.run(
         _run_rows, batch, batch.n_chunks, batch.shared * batch.rows * row_cost(stack),
-        block_size(stack, min(batch.rows, _rows_at_once(stack))) * sizeof(real),
+        block_size(stack, min(batch.rows, long_block_rows(stack))) * sizeof(real),
     )
     for i in range(batch.n_chunks):
         loss[0] += batch.losses[i][0]
@@ -108,11 +108,6 @@ cdef inline int run_batch(Batch* batch, Team team, double* loss) except -1 nogil
     return 0
 
 
-cdef inline Py_ssize_t _rows_at_once(const Stack* stack) noexcept nogil:
-    """Weights that outgrow the cache are worth fetching for more rows at a time."""
-    return 96 if stack.n_weights > 50000 else block_rows(stack)
-
-
 cdef inline Py_ssize_t _first_row(const Batch* batch, Py_ssize_t chunk) noexcept nogil:
     return batch.first + chunk_start(chunk, batch.n_chunks, batch.rows)
 
@@ -121,7 +116,7 @@ cdef inline void _run_rows(void* job, Py_ssize_t chunk, Worker* worker) noexcept
     cdef Batch* batch = <Batch*>job
     cdef Stack* stack = &batch.stack
     cdef Py_ssize_t first = _first_row(batch, chunk), end = _first_row(batch, chunk + 1)
-    cdef Py_ssize_t rows = end - first if batch.keeps_blocks else _rows_at_once(stack)
+    cdef Py_ssize_t rows = end - first if batch.keeps_blocks else long_block_rows(stack)
     cdef real* own = batch.handed_over + chunk * batch.stride
     cdef bint sums_gradient = batch.rule != LOSS_ONLY and not batch.keeps_blocks
     cdef double loss = 0, unpolled = 0

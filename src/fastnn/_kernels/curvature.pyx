@@ -57,6 +57,17 @@ def gauss_newton(layout, weights, examples, real[:, ::1] out, Team team not None
         free(job.parts)
 
 
+def jacobian(layout, weights, examples, real[:, ::1] out, Team team not None):
+    """out = the matrix whose out' out is `gauss_newton`, with a row for each example and output."""
+    cdef Curvature job = prepare(layout, weights, examples, out)
+    job.rows, job.block = job.examples.n_rows, 24
+    with nogil:
+        team.run(
+            fill_jacobian, &job, ceil_div(job.rows, job.block), 10.0 * out.shape[0] * out.shape[1],
+            jacobian_scratch(&job) * sizeof(real),
+        )
+
+
 def hessian(layout, weights, examples, real[:, ::1] out, Team team not None):
     """out = the second derivatives of the mean loss by the weights."""
     cdef Curvature job = prepare(layout, weights, examples, out)

@@ -123,7 +123,10 @@ cdef inline Py_ssize_t count_strips(Py_ssize_t n) noexcept nogil:
 
 
 cdef inline void fill_jacobian(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    """A block's rows of sqrt(L) J: one backward pass for each output."""
+    """A block's rows of sqrt(L) J: one backward pass for each output.
+
+    They go to the panels or, if there are none, straight to `out`.
+    """
     cdef Curvature* job = <Curvature*>argument
     cdef Stack* stack = &job.stack
     cdef Py_ssize_t first = job.first + chunk * job.block, n_out = stack.n_out
@@ -131,7 +134,7 @@ cdef inline void fill_jacobian(void* argument, Py_ssize_t chunk, Worker* worker)
     cdef real* outputs = <real*>worker.scratch + block_size(stack, job.block)
     cdef real* curvatures = outputs + whole_lines(job.block * n_out)
     cdef real* line = curvatures + whole_lines(job.block * n_out)
-    cdef real* target = job.panels + chunk * job.block * n_out * panel_width()
+    cdef Py_ssize_t at, n = stack.n_weights, width = panel_width()
     cdef Block block = fetch_block(stack, &job.examples, first, rows, <real*>worker.scratch)
     cdef real* seeds = last_layer(stack, block.deltas, rows)
     cdef real root
@@ -148,12 +151,15 @@ cdef inline void fill_jacobian(void* argument, Py_ssize_t chunk, Worker* worker)
         backward(stack, block.units, rows, block.deltas, NULL)
         for row in range(rows):
             spread(stack, block, block.deltas, row, 0, line)
-            for panel in range(ceil_div(stack.n_weights, panel_width())):
+            at = (chunk * job.block + row) * n_out + k
+            if not job.panels:
+                memcpy(job.out + at * n, line, n * sizeof(real))
+                continue
+            for panel in range(ceil_div(n, width)):
                 memcpy(
-                    target + panel * job.capacity * panel_width(), line + panel * panel_width(),
-                    panel_width() * sizeof(real),
+                    job.panels + (panel * job.capacity + at) * width, line + panel * width,
+                    width * sizeof(real),
                 )
-            target += panel_width()
 
 
 cdef inline void add_strip(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:

@@ -7,7 +7,7 @@ from libc.stdlib cimport free
 from fastnn._kernels.buffers cimport allocate, data_if_shaped, data_of
 from fastnn._kernels.products cimport matrix, multiply
 from fastnn._kernels.stack cimport (
-    Layer, Stack, activate, activate_rows, block_rows, forward, last_layer, make_stack,
+    Layer, Stack, activate, activate_rows, forward, last_layer, long_block_rows, make_stack,
 )
 from fastnn._kernels.team cimport Team, Worker
 from fastnn._kernels.vectors cimport ceil_div, dot, padded, real, real_dtype
@@ -36,7 +36,9 @@ def propagate(
 ):
     """outputs = f(... f(inputs W + b) ... W + b)"""
     cdef Stack stack = make_stack(layout, &weights[0])
-    cdef Pass job = Pass(stack, &inputs[0, 0], &outputs[0, 0], inputs.shape[0], block_rows(&stack))
+    cdef Pass job = Pass(
+        stack, &inputs[0, 0], &outputs[0, 0], inputs.shape[0], long_block_rows(&stack)
+    )
     with nogil:
         team.run(
             propagate_block, &job, ceil_div(job.n_rows, job.block),

@@ -170,10 +170,10 @@ cdef inline void dot_rows(real* out, Matrix a, const real* x, real bias) noexcep
         k = 0
         while k < a.columns:
             lanes = min(a.columns - k, <Py_ssize_t>LANES)
-            part = load_first(x + k, lanes)
+            part = load_upto(x + k, lanes)
             for i in range(LANES):
                 if i < height:
-                    sums[i] += part * load_first(a.data + (row + i) * a.row_step + k, lanes)
+                    sums[i] += part * load_upto(a.data + (row + i) * a.row_step + k, lanes)
             k += LANES
         store_upto(out + row, sum_each(sums) + splat(bias), height)
         row += LANES

@@ -107,14 +107,27 @@ cdef inline void activate(real* x, Py_ssize_t n, Py_ssize_t activation) noexcept
         _activate(x, n, RELU)
 
 
+cdef inline real _largest(const real* x, Py_ssize_t n) noexcept nogil:
+    cdef real[16] lanes
+    cdef vec tops
+    cdef Py_ssize_t j
+    if n > 2 * LANES:
+        tops = load(x + n - LANES)
+        for j in range(n // LANES):
+            tops = vmax(tops, load(x + j * LANES))
+        store(lanes, tops)
+        x, n = lanes, LANES
+    cdef real largest = x[0]
+    for j in range(1, n):
+        largest = max(largest, x[j])
+    return largest
+
+
 cdef inline real softmax(real* out, const real* net, Py_ssize_t n, real* top) noexcept nogil:
     """One row's probabilities; `out` may be `net`. Returns the sum of exp(net - top)."""
-    cdef Py_ssize_t j
-    cdef real largest = net[0]
+    cdef Py_ssize_t j = 0
+    cdef real largest = _largest(net, n)
     cdef vec powers, totals = splat(0)
-    for j in range(1, n):
-        largest = max(largest, net[j])
-    j = 0
     while j < n:
         powers = vexp(load_upto(net + j, n - j) - splat(largest))
         totals += where(first_lanes(min(n - j, <Py_ssize_t>LANES)), powers, splat(0))
@@ -255,3 +268,8 @@ cdef inline void add_weight_gradient(
 cdef inline Py_ssize_t block_rows(const Stack* stack) noexcept nogil:
     """Rows per block: whole tiles of the product, with more of them where the layers are narrow."""
     return 24 * min(max(512 // stack.n_units, 1), 4)
+
+
+cdef inline Py_ssize_t long_block_rows(const Stack* stack) noexcept nogil:
+    """As `block_rows`, but weights that outgrow the cache are fetched for more rows at a time."""
+    return 96 if stack.n_weights > 50000 else block_rows(stack)

@@ -15,6 +15,12 @@ BENDS = (lambda a: 0, lambda a: 1 - 2 * a, lambda a: -2 * a, lambda a: 0)
 def gauss_newton(
     layout: Array, weights: Array, examples: Examples, out: Array, team: object
 ) -> None:
+    J = np.empty((examples.n_rows * layout[-1, 1], len(weights)), weights.dtype)
+    jacobian(layout, weights, examples, J, team)
+    out[:] = J.T @ J
+
+
+def jacobian(layout: Array, weights: Array, examples: Examples, out: Array, team: object) -> None:
     X, T, w = fetch(layout, examples)
     units = losses_and_deltas(layout, weights, X, T, examples.cross_entropy)[0]
     coefs, parts = Network(layout, weights).coefs, []
@@ -22,8 +28,7 @@ def gauss_newton(
     for t in reversed(range(len(layout))):
         parts += [deltas, (units[t][:, None, :, None] * deltas[:, :, None]).reshape(*T.shape, -1)]
         deltas = deltas @ coefs[t].T * SLOPES[layout[t - 1, 2] if t else 0](units[t][:, None])
-    J = np.concatenate(parts[::-1], axis=2).reshape(T.size, -1)
-    out[:] = J.T @ J
+    out[:] = np.concatenate(parts[::-1], axis=2).reshape(T.size, -1)
 
 
 def hessian(layout: Array, weights: Array, examples: Examples, out: Array, team: object) -> None:

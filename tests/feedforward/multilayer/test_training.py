@@ -10,6 +10,7 @@ from sklearn.base import clone
 from fastnn import DivergenceError, MLPClassifier, MLPRegressor
 from fastnn._core.examples import Examples
 from fastnn.augment import RandomAffine
+from fastnn.feedforward.multilayer import run
 from fastnn.feedforward.multilayer.splits import split
 
 
@@ -114,7 +115,9 @@ def test_divergence_names_the_remedy_and_loses_nothing(curve, batch_size):
 @pytest.mark.parametrize("solver", ["lm", "bayes", "newton"])
 def test_a_singular_problem_is_solved_and_ends(solver, dtype):
     X = np.tile([[0, 0, 5], [1, 1, 5], [2, 2, 5]], (4, 1)).astype(dtype)
-    model = MLPRegressor(9, solver=solver, tol=0, max_iter=10**6, random_state=0)
+    model = MLPRegressor(9, solver=solver, max_iter=5000, random_state=0)
+    if solver != "bayes":  # whose estimates never stand quite still
+        model.set_params(tol=0)
     model.fit(X, X[:, 0] ** 2)
     assert model.stop_reason_ == "converged"
     assert_allclose(model.predict(X), X[:, 0] ** 2, atol=1e-2)
@@ -176,7 +179,8 @@ def test_target_loss_and_callback_stop_training(curve):
     assert (model.stop_reason_, model.n_iter_) == ("callback", 2)
 
 
-def test_restarts_escape_a_local_minimum_alike_at_any_thread_count():
+def test_restarts_escape_a_local_minimum_alike_at_any_thread_count(monkeypatch):
+    monkeypatch.setattr(run, "COSTS_FOR_PARALLEL_RESTARTS", (0, np.inf))
     p = np.linspace(-2, 2, 6000)[:, None]
     model = MLPRegressor(3, solver="lm", init="uniform", max_iter=80, random_state=4)
     one, serial, parallel = (

@@ -26,7 +26,8 @@ def _cholesky(matrix: Array, ridge: float) -> Array | None:
 class Damped:
     """Solve (curvature + damping I) move = -gradient, raising the damping until the value falls.
 
-    With the Hessian this is damped Newton, and with J'J it is Levenberg-Marquardt.
+    With the Hessian this is damped Newton, and with J'J it is Levenberg-Marquardt. If J has fewer rows
+    than columns, `curvature` may return J itself, and the work is done on the smaller J J'.
     """
 
     curvature: Callable[[Array], Array]
@@ -38,16 +39,26 @@ class Damped:
         return {"damping": self.damping}
 
     def step(self, search: Search, memory: Memory) -> bool:
-        return self._descend(search, memory, self.curvature(search.x), 0)
+        return self._descend(search, memory, *self._square(search.x), 0)
 
-    def _descend(self, search: Search, memory: Memory, matrix: Array, decay: float) -> bool:
+    def _square(self, x: Array) -> tuple[Array, Array | None]:
+        """The matrix to factorise, and J if that is J J'."""
+        found = self.curvature(x)
+        return (found, None) if len(found) == len(x) else (found @ found.T, found)
+
+    def _descend(
+        self, search: Search, memory: Memory, matrix: Array, J: Array | None, decay: float
+    ) -> bool:
         """Lower the value plus decay |x|^2."""
         solve = get_lapack_funcs("potrs", dtype=matrix.dtype)
         downhill, damping = -search.gradient - 2 * decay * search.x, memory["damping"]
         while True:
-            factor = _cholesky(matrix, self.unit * damping + 2 * decay)
-            if factor is not None:
-                move = solve(factor, downhill, lower=True)[0]
+            ridge = self.unit * damping + 2 * decay
+            if (factor := _cholesky(matrix, ridge)) is not None:
+                if J is None:
+                    move = solve(factor, downhill, lower=True)[0]
+                else:  # Woodbury's identity
+                    move = (downhill - solve(factor, J @ downhill, lower=True)[0] @ J) / ridge
                 value = search.attempt(move)
                 if value + decay * float(move @ (2 * search.x + move)) < search.value:
                     memory["damping"] = max(damping / self.factor, LEAST_DAMPING)
@@ -76,9 +87,9 @@ class BayesianRegularization(Damped):
         return {"damping": self.damping, "decay": self.decay, "n_effective": 0.0, "score": 0.0}
 
     def step(self, search: Search, memory: Memory) -> bool:
-        matrix, old = self.curvature(search.x), memory["decay"]
+        (matrix, J), old = self._square(search.x), memory["decay"]
         self._weigh_evidence(search, memory, matrix)
-        moved = self._descend(search, memory, matrix, memory["decay"])
+        moved = self._descend(search, memory, matrix, J, memory["decay"])
         return moved or not math.isclose(memory["decay"], old, rel_tol=1e-4)
 
     def _weigh_evidence(self, search: Search, memory: Memory, matrix: Array) -> None:

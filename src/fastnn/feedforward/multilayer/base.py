@@ -8,11 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from fastnn._core.examples import Examples
 from fastnn._core.kernels import kernels
-from fastnn._core.linear_maps import require_targets
+from fastnn._core.linear_maps import require_fitted, require_targets
 from fastnn._core.manufactured import Augment
 from fastnn._core.network import OUTPUT_ACTIVATIONS, Network, make_layout
 from fastnn._core.parameters import check_parameters
@@ -205,7 +204,7 @@ class BaseMLP(BaseEstimator, ABC):
             self.target_scaling_ = np.array(scaling)
         return columns.low == columns.high
 
-    def _outputs(self, X: Any) -> Array:
+    def _outputs(self, X: Any, only_to_rank: bool = False) -> Array:
         """The network's outputs, with a short cut for a few rows in a plain array."""
         attributes = self.__dict__
         if (
@@ -218,10 +217,13 @@ class BaseMLP(BaseEstimator, ABC):
             )
             if outputs is not None and outputs.shape[1] == self.n_outputs_:
                 return outputs
-        check_is_fitted(self, "coefs_")
+        require_fitted(self, "coefs_")
         with thread_team(self.n_threads) as team:
             X = check_samples(self, X, team, reset=False)
-            return self._network(X.dtype).propagate(X, team)
+            network = self._network(X.dtype)
+            if only_to_rank and self.activations_[-1] == "softmax":
+                network.layout[-1, 2] = OUTPUT_ACTIVATIONS.index("identity")
+            return network.propagate(X, team)
 
     def _network(self, dtype: Any) -> Network:
         """The fitted network, checked."""

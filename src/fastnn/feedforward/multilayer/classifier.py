@@ -96,7 +96,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_labels)
         """
-        outputs = self._outputs(X)
+        outputs = self._outputs(X, only_to_rank=True)
         if self.multilabel_:
             return (self._chances(outputs) > 0.5).astype(int)
         return self.classes_.take(outputs.argmax(1) if self.n_outputs_ > 1 else outputs[:, 0] > 0.5)

@@ -25,7 +25,7 @@ from fastnn.feedforward.multilayer.units import Units
 REMEDY = "Lower learning_rate, leave standardize on, or choose solver='lbfgs', which has no rate."
 # Restarts take a thread each if an epoch has this many multiply-adds. With fewer they would queue
 # for the GIL; with more, each keeps all the threads busy by itself.
-COSTS_FOR_PARALLEL_RESTARTS = (3e6, 3e8)
+COSTS_FOR_PARALLEL_RESTARTS = (2e7, 5e8)
 
 
 @dataclass

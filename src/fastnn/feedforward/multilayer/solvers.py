@@ -155,8 +155,12 @@ class Problem:
         )
 
     def _curvature(self, x: Array) -> Array:
-        module, matrix = kernels("curvature", x.dtype), np.empty((len(x), len(x)), x.dtype)
+        module, height = kernels("curvature", x.dtype), len(x)
         fill = module.hessian if self.model.solver_ == "newton" else module.gauss_newton
+        n_errors = self.examples.n_rows * int(self.network.layout[-1, 1])
+        if fill is module.gauss_newton and not self._decay and 1.5 * n_errors < len(x):
+            fill, height = module.jacobian, n_errors  # J is smaller than J'J
+        matrix = np.empty((height, len(x)), x.dtype)
         fill(self.network.layout, x, self.examples, matrix, self.team)
         if self._decay:
             matrix.reshape(-1)[:: len(x) + 1] += 2 * self._decay * penalized(self.network.layout)

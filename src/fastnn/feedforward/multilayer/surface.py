@@ -85,5 +85,6 @@ class _Restricted(Problem):
 
     def _curvature(self, x: Array) -> Array:
         matrix, block = np.eye(len(x), dtype=x.dtype), np.ix_(self.free, self.free)
-        matrix[block] = super()._curvature(x)[block]
+        whole = super()._curvature(x)
+        matrix[block] = (whole if len(whole) == len(x) else whole.T @ whole)[block]
         return matrix
