@@ -91,6 +91,13 @@ def test_warm_start_takes_up_weights_that_the_user_has_set(curve):
     assert_allclose(model.set_params(max_iter=0).fit(*curve).predict(curve[0]), before + 7)
 
 
+@pytest.mark.parametrize("change", [{"output_activation": "tanh"}, {"hidden_layer_sizes": 5}])
+def test_warm_start_refuses_another_network(curve, change):
+    model = MLPRegressor(4, max_iter=1, warm_start=True).fit(*curve)
+    with pytest.raises(ValueError, match=r"cannot resume|must have the shape"):
+        model.set_params(**change).fit(*curve)
+
+
 def test_a_stream_of_small_chunks(digits):
     X, y = digits
     model = MLPClassifier(random_state=0).partial_fit(X[:100], y[:100], classes=range(10))

@@ -26,8 +26,8 @@ def _cholesky(matrix: Array, ridge: float) -> Array | None:
 class Damped:
     """Solve (curvature + damping I) move = -gradient, raising the damping until the value falls.
 
-    With the Hessian this is damped Newton, and with J'J it is Levenberg-Marquardt. If J has fewer rows
-    than columns, `curvature` may return J itself, and the work is done on the smaller J J'.
+    With the Hessian this is damped Newton, and with J'J it is Levenberg-Marquardt. If J has fewer
+    rows than columns, `curvature` may return J itself, and the work is done on the smaller J J'.
     """
 
     curvature: Callable[[Array], Array]

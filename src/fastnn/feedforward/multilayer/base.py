@@ -149,7 +149,13 @@ class BaseMLP(BaseEstimator, ABC):
         layout, self.solver_, self.alpha_, holds_out = choices.choose(
             self, self._output_activation(), examples, total_weight, resumed, streaming
         )
-        self.activations_ = [OUTPUT_ACTIVATIONS[code] for code in layout[:, 2].tolist()]
+        activations = [OUTPUT_ACTIVATIONS[code] for code in layout[:, 2].tolist()]
+        if resumed and activations != self.activations_:
+            raise ValueError(
+                f"Training cannot resume with the activations {activations}: "
+                f"the weights were fitted for {self.activations_}."
+            )
+        self.activations_: list[str] = activations
         if holds_out and validation is None:
             strata = self._strata(everything.targets)
             rows, held = split(everything, strata, self.validation_fraction, make_rng(seed))

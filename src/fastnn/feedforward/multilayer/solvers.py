@@ -56,7 +56,8 @@ class Problem:
         if self.model.solver_ not in MINI_BATCH or self.model.batch_size is None:
             return sys.maxsize
         by_size = min(max(self.examples.n_rows // 32, 16), 256)
-        return int(self._setting("batch_size", by_size if self.model.solver_ == "adam" else 32))
+        size = self._setting("batch_size", by_size if self.model.solver_ == "adam" else 32)
+        return min(int(size), sys.maxsize)
 
     @property
     def patience(self) -> int:
