@@ -17,7 +17,7 @@ from fastnn._kernels.stack cimport (
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 from fastnn._kernels.vectors cimport (
-    add_scaled, ceil_div, clip_at_zero, copy_vector, dot, optional, padded, real, rescale,
+    LANES, VECTOR_BYTES, add_scaled, ceil_div, clip_at_zero, copy_vector, dot, optional, padded, real, rescale,
 )
 
 cdef enum:
@@ -122,12 +122,13 @@ cdef prepare(
     job.n_chunks = 1
     while (
         job.n_chunks < MOST_CHUNKS
-        and batch_rows >= 2 * job.n_chunks * (48 if job.n_chunks == 1 else 96)
+        and batch_rows >= 2 * job.n_chunks * (48 if job.n_chunks == 1 else 192)
         and job.n_chunks * size < 1 << 24
     ):
         job.n_chunks *= 2
-    cdef real[::1] room = np.empty((job.n_chunks + 1) * size, patterns.X.dtype)
-    job.stack.transposes, job.sums = &room[0], &room[size]
+    cdef real[::1] room = np.empty((job.n_chunks + 1) * size + LANES, patterns.X.dtype)
+    job.stack.transposes = &room[(-<size_t>&room[0]) % VECTOR_BYTES // sizeof(real)]
+    job.sums = job.stack.transposes + size
     transpose_weights(&job.stack, 0)
     return room
 

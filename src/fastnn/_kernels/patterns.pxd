@@ -1,7 +1,7 @@
 """Up-propagation's data, scaled as they are read, and the error pass against them."""
 
 from fastnn._kernels.stack cimport (
-    IDENTITY, LOGISTIC, Stack, activation_of, backward, forward, last_layer, slope_of,
+    IDENTITY, LOGISTIC, Stack, activate, backward, forward, last_layer, slope_of,
 )
 from fastnn._kernels.vectors cimport (
     LANES, equal, first_lanes, load, load_first, optional, real, specialized_void, splat, store,
@@ -29,16 +29,15 @@ cdef inline real row_weight(const Patterns* patterns, Py_ssize_t row) noexcept n
 
 
 cdef inline vec _error(
-    vec net, vec pattern, Py_ssize_t activation, real leak, vec* delta
+    vec output, vec pattern, Py_ssize_t activation, real leak, vec* delta
 ) noexcept nogil:
-    cdef vec output = activation_of(net, activation)
     cdef vec error = where(equal(pattern, pattern), output - pattern, splat(0))
     delta[0] = error * (slope_of(output, activation) * splat(1 - leak) + splat(leak / 6))
     return error
 
 
 cdef inline specialized_void _compare(
-    const Patterns* patterns, Py_ssize_t row, const real* net, Py_ssize_t activation, real leak,
+    const Patterns* patterns, Py_ssize_t row, const real* outputs, Py_ssize_t activation, real leak,
     real* deltas, real* cost,
 ) noexcept nogil:
     cdef Py_ssize_t j = 0, n = patterns.n_columns
@@ -48,14 +47,14 @@ cdef inline specialized_void _compare(
     cdef vec pattern, error, delta, total = splat(0)
     while j + LANES <= n:
         pattern = (load(x + j) - load(offset + j)) * load(gain + j)
-        error = _error(load(net + j), pattern, activation, leak, &delta)
+        error = _error(load(outputs + j), pattern, activation, leak, &delta)
         store(deltas + j, delta)
         total += error * error
         j += LANES
     if j < n:
         n -= j
         pattern = (load_first(x + j, n) - load_first(offset + j, n)) * load_first(gain + j, n)
-        error = _error(load_first(net + j, n), pattern, activation, leak, &delta)
+        error = _error(load_first(outputs + j, n), pattern, activation, leak, &delta)
         store_first(deltas + j, delta, n)
         total += where(first_lanes(n), error * error, splat(0))
     cost[0] = vsum(total) / 2
@@ -76,9 +75,9 @@ cdef inline Py_ssize_t block_size(const Stack* stack, Py_ssize_t rows) noexcept 
 
 cdef inline Block make_block(const Stack* stack, Py_ssize_t rows, real* room) noexcept nogil:
     cdef Py_ssize_t units = rows * stack.n_units, codes = rows * stack.n_in
-    return Block(
-        room, room + units, room + 2 * units, room + 2 * units + codes, room + 2 * (units + codes)
-    )
+    # The last layer's outputs are done with once they are compared, so one layer needs no more.
+    cdef real* deltas = room if stack.depth == 1 else room + units
+    return Block(room, deltas, room + 2 * units, room + 2 * units + codes, room + 2 * (units + codes))
 
 
 cdef inline void explain(
@@ -91,16 +90,17 @@ cdef inline void explain(
     between 0 and 1 blends the last layer's slope with 1/6, so that errors pass saturated outputs.
     """
     cdef Py_ssize_t i, width = stack.n_out, activation = stack.layers[stack.depth - 1].activation
-    cdef real* net = last_layer(stack, block.units, n)
+    cdef real* outputs = last_layer(stack, block.units, n)
     cdef real* deltas = last_layer(stack, block.deltas, n)
     forward(stack, block.codes, n, block.units)
+    activate(outputs, n * width, activation)
     for i in range(n):
         if activation == LOGISTIC:
-            _compare(patterns, rows[i], net, LOGISTIC, leak, deltas, block.costs + i)
+            _compare(patterns, rows[i], outputs, LOGISTIC, leak, deltas, block.costs + i)
         elif activation == IDENTITY:
-            _compare(patterns, rows[i], net, IDENTITY, leak, deltas, block.costs + i)
+            _compare(patterns, rows[i], outputs, IDENTITY, leak, deltas, block.costs + i)
         else:
-            _compare(patterns, rows[i], net, activation, leak, deltas, block.costs + i)
-        net += width
+            _compare(patterns, rows[i], outputs, activation, leak, deltas, block.costs + i)
+        outputs += width
         deltas += width
     backward(stack, block.units, n, block.deltas, block.gradients)

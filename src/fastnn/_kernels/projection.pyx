@@ -1,4 +1,4 @@
-"""Products with the table of patterns D, for principal components. Missing values count as 0."""
+"""Products with the table of patterns D, for principal components."""
 
 import numpy as np
 
@@ -20,11 +20,14 @@ cdef struct Job:
     real* scores
     double* sums
     Py_ssize_t width, n_chunks
+    real missing
 
 
-def project(patterns, const real[:, ::1] basis, Team team not None):
-    """D basis"""
-    cdef Job job = Job(read_patterns(patterns), &basis[0, 0], NULL, NULL, basis.shape[1], 0)
+def project(patterns, const real[:, ::1] basis, real missing, Team team not None):
+    """D basis, with NaN counting as `missing`."""
+    cdef Job job = Job(
+        read_patterns(patterns), &basis[0, 0], NULL, NULL, basis.shape[1], 0, missing
+    )
     scores = np.empty((job.patterns.n_rows, job.width), patterns.X.dtype)
     cdef real[:, ::1] view = scores
     job.scores, job.n_chunks = &view[0, 0], ceil_div(job.patterns.n_rows, 4 * BLOCK)
@@ -33,8 +36,8 @@ def project(patterns, const real[:, ::1] basis, Team team not None):
 
 
 def scatter(patterns, const real[:, ::1] basis, Team team not None):
-    """(D basis)' diag(weights) D, in float64. A basis of None is the identity."""
-    cdef Job job = Job(read_patterns(patterns), NULL, NULL, NULL, patterns.X.shape[1], 0)
+    """(D basis)' diag(weights) D in float64, with NaN as 0. A basis of None is the identity."""
+    cdef Job job = Job(read_patterns(patterns), NULL, NULL, NULL, patterns.X.shape[1], 0, 0)
     if basis is not None:
         job.basis, job.width = &basis[0, 0], basis.shape[1]
     cdef Py_ssize_t size = job.width * job.patterns.n_columns
@@ -61,11 +64,11 @@ cdef Matrix read_block(Job* job, Py_ssize_t first, Py_ssize_t end, real* room) n
     cdef Patterns p = job.patterns
     cdef Matrix block = matrix(room, min(<Py_ssize_t>BLOCK, end - first), p.n_columns)
     cdef Py_ssize_t i, j
-    cdef real value
+    cdef real value, missing = job.missing
     for i in range(block.rows):
         for j in range(p.n_columns):
             value = (p.X[(first + i) * p.n_columns + j] - p.offset[j]) * p.gain[j]
-            room[i * p.n_columns + j] = value if value == value else 0
+            room[i * p.n_columns + j] = value if value == value else missing
     return block
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastnn._core.epochs import DivergenceError, Epochs, run_epochs, start_history
 from fastnn._core.manufactured import repeat_for_copies, with_copies
-from fastnn._core.network import Network, count_weights
+from fastnn._core.network import Network, aligned, count_weights
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
@@ -180,7 +180,7 @@ class Fit:
         model = self.model
         patterns = fitted.fitted_patterns(model, self.X, self.weights)
         self.run = Training(
-            network,
+            network._replace(weights=aligned(network.weights)),
             codes,
             patterns,
             model.alpha_,

@@ -49,23 +49,24 @@ class Inverter:
 
     def invert(self, patterns: Patterns, *, need_losses: bool = True) -> tuple[Array, Array]:
         """Each row's code, and the loss that it leaves."""
-        X = patterns.X
-        gaps = rows_with_gaps(X, self.team)
-        codes, losses = self._start(patterns), np.zeros(len(X), X.dtype)
-        groups = [(np.flatnonzero(gaps), True)]
+        if self.is_linear:
+            codes = self._undo_linear(patterns)
+            gaps = np.isnan(codes[:, 0])
+            codes[gaps] = self.anchors.mean(axis=0) if gaps.any() else 0
+        else:
+            codes, gaps = self._start(patterns), rows_with_gaps(patterns.X, self.team)
+        losses, groups = np.zeros(len(codes), codes.dtype), [(np.flatnonzero(gaps), True)]
         if need_losses or not self.is_linear or self.code_alpha or self.positive:
             groups.append((np.flatnonzero(~gaps), False))
         for rows, has_gaps in groups:
             if len(rows):
                 codes[rows], losses[rows] = self._best_of_starts(patterns, rows, codes, has_gaps)
         if not (np.isfinite(codes).all() and np.isfinite(losses).all()):
-            raise ValueError(f"X is too far from the training data to be encoded in {X.dtype}.")
+            raise ValueError(f"X is too far from the training data to be encoded in {codes.dtype}.")
         return codes, losses
 
     def _start(self, patterns: Patterns, number: int = 0) -> Array:
-        """The answer if the network is linear, the base of a guess, or else the nearest anchors."""
-        if number == 0 and self.is_linear:
-            return self._undo_linear(patterns)
+        """The base of the kernel's guess, or else the nearest of a share of the anchors."""
         if number == 0 and self._can_guess:
             return np.tile(self.anchors.mean(axis=0), (len(patterns.X), 1))
         anchors = np.ascontiguousarray(self.anchors[number :: self.n_starts])
@@ -166,10 +167,11 @@ class Inverter:
         return best, best_losses
 
     def _undo_linear(self, patterns: Patterns) -> Array:
+        """The least-squares codes, or NaN for a row with gaps."""
         slopes, centre = self._linear_map
-        encoder = np.linalg.pinv(slopes, 10 * np.finfo(patterns.X.dtype).eps)
+        encoder = slopes.T @ np.linalg.inv(_definite(self.curvature, 0))
         offset = (patterns.offset + centre / patterns.gain).astype(patterns.X.dtype)
-        return project(patterns._replace(offset=offset), encoder, self.team)
+        return project(patterns._replace(offset=offset), encoder, self.team, np.nan)
 
     @cached_property
     def _linear_map(self) -> tuple[Array, Array]:

@@ -38,9 +38,9 @@ def principal_components(
     return Components(axes, np.maximum(variances, 0) / centred.total_weight)
 
 
-def project(patterns: Patterns, basis: Array, team: Team) -> Array:
-    dtype = patterns.X.dtype
-    return kernels("projection", dtype).project(patterns, np.ascontiguousarray(basis, dtype), team)
+def project(patterns: Patterns, basis: Array, team: Team, missing: float = 0) -> Array:
+    basis = np.ascontiguousarray(basis, patterns.X.dtype)
+    return kernels("projection", basis.dtype).project(patterns, basis, missing, team)
 
 
 def _scatter(patterns: Patterns, basis: Array | None, team: Team) -> Array:

@@ -8,8 +8,8 @@ from fastnn._core.types import Array
 from fastnn.reference.patterns import read
 
 
-def project(patterns: Any, basis: Array, team: object) -> Array:
-    return np.nan_to_num(read(patterns)[0]) @ basis
+def project(patterns: Any, basis: Array, missing: float, team: object) -> Array:
+    return np.nan_to_num(read(patterns)[0], nan=missing) @ basis
 
 
 def scatter(patterns: Any, basis: Array | None, team: object) -> Array:
