@@ -97,7 +97,7 @@ def _match(
 ) -> list[int]:
     """The model's columns in the table: by name if both have names, or else by position."""
     dropped = set(map(table.find, [*arguments.target, *arguments.drop]))
-    left = [j for j in range(table.width) if j not in dropped]
+    left = table.others(dropped)
     if names and table.names:
         found = [table.named(name, dropped) for name in names]
         if lacking := [name for name, j in zip(names, found, strict=True) if j is None]:

@@ -64,7 +64,7 @@ def _panels(model: Any) -> list[Callable[..., Any]]:
         found = [name for name in WEIGHTS if name in vars(model)]
         panels += [partial(_weights, name, getattr(model, name), names) for name in found]
     if len(getattr(model, "loss_curve_", ())) > 1:
-        panels.append(partial(_loss, model))
+        panels.append(partial(fastnn.plot.training_curves, model))
     return panels
 
 
@@ -81,12 +81,3 @@ def _weights(title: str, table: Array, names: Array | None, *, ax: Any) -> None:
 def _taps(taps: Array, *, ax: Any) -> None:
     ax.plot(np.abs(taps.T) if np.iscomplexobj(taps) else taps.T, marker=".")
     ax.set(title="|taps_|" if np.iscomplexobj(taps) else "taps_", xlabel="delay")
-
-
-def _loss(model: Any, *, ax: Any) -> None:
-    for label, name in (("training", "loss_curve_"), ("validation", "validation_loss_curve_")):
-        if curve := getattr(model, name, None):
-            ax.plot(range(1, len(curve) + 1), curve, label=label)
-    ax.set(title="Loss", xlabel="epoch")
-    ax.locator_params("x", integer=True)
-    ax.legend()

@@ -75,11 +75,12 @@ def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[
     if titles and not has_header and given.header is None:
         raise ValueError(
             f"row {titles[-1] + 1} ({sep.join(rows[titles[-1]])!r:.60}) is either a title or a "
-            f"header that lacks names. Give --skip {top} if it is a title, or check --sep."
+            f"header that lacks names. Give --skip {top} if it is a title. Or check --sep: a "
+            f"single column with decimal commas needs --sep ';'."
         )
     data = below if has_header else [rows[top], *below]
     width = _extent(rows[top]) if has_header else 0
-    width = max([width, *(j + 1 for j in _used_columns(data))])
+    width = max([width, *(j + 1 for j in used_columns(data))])
     if has_header and len(rows[top]) < width:
         raise ValueError(
             f"the header in row {top + 1} has {len(rows[top])} cells, but the rows have {width}. "
@@ -96,9 +97,9 @@ def _extent(row: Row) -> int:
     return max((j + 1 for j, cell in enumerate(row) if cell), default=0)
 
 
-def _used_columns(rows: Sequence[Row]) -> set[int]:
+def used_columns(rows: Sequence[Row]) -> set[int]:
     """Those with a value in some row of the usual length."""
-    lengths = Counter(map(len, rows))
+    lengths = Counter(len(row) for row in rows if row)
     usual = max(lengths, key=lengths.__getitem__, default=0)
     return {j for row in rows if len(row) == usual for j, cell in enumerate(row) if cell}
 
@@ -121,7 +122,7 @@ def _count(row: Row, numeric: set[int]) -> tuple[int, int]:
 
 def _top(rows: Sequence[Row], filled: list[int], body: Sequence[Row], numeric: set[int]) -> int:
     """The table's first row. Above it is only what is too narrow, or set off by a blank row."""
-    used = _used_columns(body)
+    used = used_columns(body)
     enough = min(len(used), max(2, 3 * len(used) // 4, len(used) - 3))  # an index may lack a name
     wide: list[int] = []  # the last run of wide rows that are not data
     sparse: list[int] = []  # data with many gaps, or else details such as "Rows,150,,,"

@@ -39,7 +39,7 @@ class Examples(NamedTuple):
 class ArraySource:
     """A Parquet or .npy file, whose cells have types already."""
 
-    decimal, thousands = ".", None
+    decimal, thousands, vacant = ".", None, ()
 
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() == ".npy":
@@ -109,12 +109,16 @@ class Table:
         shown = [repr(self.names[j]) if self.names and self.names[j] else j + 1 for j in columns]
         return ", ".join(map(str, shown[:12])) + f" and {len(shown) - 12} more" * (len(shown) > 12)
 
+    def others(self, left_out: Collection[int]) -> list[int]:
+        """Columns with neither a name nor a value are margins, and do not count."""
+        return [j for j in range(self.width) if j not in left_out and j not in self.source.vacant]
+
     def features(self, left_out: Collection[int]) -> list[int]:
         """The other columns, for training: with a header, each must have a name of its own."""
-        columns = [j for j in range(self.width) if j not in left_out]
+        columns = self.others(left_out)
         if not columns:
             raise ValueError(f"{self.path}: no column is left to learn from. {self.listing()}")
-        names = {j: name for j, name in enumerate(self.names) if j not in left_out}
+        names = {j: self.names[j] for j in columns} if self.names else {}
         counts = Counter(names.values())
         for j, name in names.items():
             if not name or name.startswith("Unnamed: ") or counts[name] > 1:

@@ -15,7 +15,7 @@ from charset_normalizer import from_bytes
 from pandas.errors import ParserError, ParserWarning
 from tqdm import tqdm
 
-from fastnn.tables.layout import MISSING, Format, find_layout
+from fastnn.tables.layout import MISSING, Format, find_layout, used_columns
 
 SEPARATORS = "\t;|,"  # a comma comes last, because it may be the decimal mark
 # Among more candidates, the few letters in a table of numbers are often misread.
@@ -34,6 +34,9 @@ class TextSource:
         rows = list(self._rows(lines))
         layout = find_layout(rows, self.sep, given, known)
         titles, self.header, self.start, self.width, self.decimal = layout
+        unnamed = (j for j, name in enumerate(self.header or ()) if not name)
+        used = used_columns(rows[self.start :])
+        self.vacant = [j for j in unnamed if j not in used]
         self.columns = range(max(map(len, rows)) + 1)  # a spare one catches a cell too many
         if titles:
             shown = repr(lines[titles[0]].strip().strip(self.sep)[:60])
@@ -56,6 +59,9 @@ class TextSource:
             if not all_whole and (chunk[last].isna().any() or beyond.any()):
                 self._check_lengths()
                 all_whole = True
+            for j in self.vacant:
+                if len(rows := chunk.index[~_is_blank(chunk[j])]):
+                    raise ValueError(f"row {rows[0]} fills column {j + 1}, which needs a name.")
             self._note_line_breaks(chunk)
             if len(chunk):
                 if inner := [row for row in blank_rows if row < chunk.index[-1]]:
@@ -147,10 +153,11 @@ class TextSource:
 
 def _find_separator(lines: list[str]) -> str:
     body = [line for line in lines if any(map(str.isdigit, line))] or lines
+    middle = body[len(body) // 2 : -1] or body[-1:]  # clear of titles and footnotes
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATORS)
     with suppress(csv.Error):
-        return sniffer.sniff("".join(body[len(body) // 2 :][:10]), SEPARATORS).delimiter
+        return sniffer.sniff("".join(middle[:10]), SEPARATORS).delimiter
     return ","
 
 
