@@ -37,13 +37,13 @@ class RandomAffine(BaseEstimator):
         The height and width of the image that each row holds, line by line.
     n_copies : int, default=4
         Distorted copies of each image.
-    shift : float, default=0.06
+    shift : float, default=0.07
         The largest shift, as a fraction of the height or the width.
-    rotate : float, default=10
+    rotate : float, default=12
         The largest rotation, in degrees.
-    scale : float, default=0.1
+    scale : float, default=0.18
         The largest change of size, as a fraction, drawn for each axis.
-    shear : float, default=10
+    shear : float, default=12
         The largest slant, in degrees.
     background : float or "auto", default="auto"
         What lies outside the image. "auto" is the median of all the images' corners.
@@ -62,10 +62,10 @@ class RandomAffine(BaseEstimator):
         image_shape: tuple[int, int],
         n_copies: int = 4,
         *,
-        shift: float = 0.06,
-        rotate: float = 10,
-        scale: float = 0.1,
-        shear: float = 10,
+        shift: float = 0.07,
+        rotate: float = 12,
+        scale: float = 0.18,
+        shear: float = 12,
         background: float | str = "auto",
         n_threads: int | None = None,
     ) -> None:

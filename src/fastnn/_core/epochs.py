@@ -37,7 +37,7 @@ def run_epochs(
     resumed run stops where an unbroken one would.
     """
     curve, callback = estimator.loss_curve_, getattr(estimator, "callback", None)
-    best = min(curve[:-patience], default=math.inf)
+    best = min(curve[:-patience], default=math.inf) if tol else math.inf
     reason = "max_iter"
     with closing(epochs), ExitStack() as stack:
         bar = None

@@ -12,12 +12,13 @@ def all_or_nothing(model: Any) -> Iterator[None]:
     The block must replace the arrays that it finds on the model, not write into them.
     """
     before = dict(vars(model))
-    if "loss_curve_" in before:
-        model.loss_curve_ = list(model.loss_curve_)
+    curve = before.get("loss_curve_", [])
+    n_epochs = len(curve)
     try:
         yield
     except BaseException as error:
         if isinstance(error, Exception) or getattr(model, "stop_reason_", None) != "interrupted":
             vars(model).clear()
             vars(model).update(before)
+            del curve[n_epochs:]
         raise

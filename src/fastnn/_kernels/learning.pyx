@@ -17,7 +17,8 @@ from fastnn._kernels.stack cimport (
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 from fastnn._kernels.vectors cimport (
-    LANES, VECTOR_BYTES, add_scaled, ceil_div, clip_at_zero, copy_vector, dot, optional, padded, real, rescale,
+    LANES, VECTOR_BYTES, add_scaled, ceil_div, clip_at_zero, copy_vector, dot, optional, padded,
+    real, rescale,
 )
 
 cdef enum:

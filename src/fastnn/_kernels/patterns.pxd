@@ -77,7 +77,8 @@ cdef inline Block make_block(const Stack* stack, Py_ssize_t rows, real* room) no
     cdef Py_ssize_t units = rows * stack.n_units, codes = rows * stack.n_in
     # The last layer's outputs are done with once they are compared, so one layer needs no more.
     cdef real* deltas = room if stack.depth == 1 else room + units
-    return Block(room, deltas, room + 2 * units, room + 2 * units + codes, room + 2 * (units + codes))
+    cdef real* rest = room + 2 * units
+    return Block(room, deltas, rest, rest + codes, rest + 2 * codes)
 
 
 cdef inline void explain(

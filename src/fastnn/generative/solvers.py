@@ -17,7 +17,6 @@ from fastnn._core.validation import check_shaped
 from fastnn.generative.inverter import Search
 from fastnn.generative.patterns import Patterns
 
-PATIENCE = 10
 SHARPENING_EPOCHS = 60
 
 
@@ -75,13 +74,15 @@ def adam_epochs(
     moments = run.moments("moments", run.network.weights), run.moments("code_moments", run.codes)
     state = (*run.network, run.codes, *moments, run.patterns)
     progress, order = run.progress, np.arange(len(run.codes))
+    deep = len(run.network.layout) > 1
+    patience = 40 if deep else 10  # small batches make the cost noisy
     best, best_epoch = progress.get("best", (0.0, 0))
     for epoch in count(progress.get("epoch", 0)):
         hot_until, end = progress.get("cooling", (schedule // 3, schedule))
         if tol and epoch >= end:
             break
         heat = min(1, max(0.005, (end - epoch) / (end - hot_until)))
-        if len(run.network.layout) > 1:
+        if deep:
             heat *= min(1, (epoch + 1) / 5)  # Adam's first steps are large, and would kill units
         if n_batches > 1:
             order = run.order()
@@ -92,9 +93,9 @@ def adam_epochs(
         cooled = settings.cooled(heat, leak)
         loss, penalty = adam_epoch(*state, order, n_batches, epoch, cooled, None, run.team)
         # The first steps raise the cost of a good start, so the record begins after them.
-        if epoch <= PATIENCE or loss + penalty < best * (1 - tol):
+        if epoch <= patience or loss + penalty < best * (1 - tol):
             progress["best"] = best, best_epoch = loss + penalty, epoch
-        elif tol and epoch - best_epoch >= PATIENCE and epoch < hot_until:
+        elif tol and epoch - best_epoch >= patience and epoch < hot_until:
             progress["cooling"] = epoch, 2 * epoch
         progress["epoch"] = epoch + 1
         yield loss * run.loss_unit

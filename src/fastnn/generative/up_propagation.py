@@ -93,7 +93,7 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     schedule_epochs : int, optional
         Adam's rates fall to almost zero by this epoch; by default ``max(300, max_iter)``.
     tol : float, default=1e-4
-        Training winds up once ten epochs lower the cost by less than this fraction; 0 runs all.
+        Training winds up once the cost stops falling by this fraction; 0 runs all the epochs.
     n_starts : int or "auto", default="auto"
         Searches for each row's code, of which the best is kept. "auto": 4 with hidden layers.
     inversion_max_iter : int, default=200

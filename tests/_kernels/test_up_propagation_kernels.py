@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+
+from fastnn._core.kernels import kernels
+from fastnn._core.network import Network, make_layout
+from fastnn.generative.inverter import Inverter
+from fastnn.generative.patterns import Patterns
+from fastnn.generative.solvers import AdamSettings
+from tests.twins import SIZES, assert_close, assert_twins, random_network
+
+SMOOTH = ("identity", "logistic", "tanh")
+
+
+def random_patterns(rng, n_rows, n_columns, dtype, weighted=True):
+    X = rng.uniform(2, 6, (n_rows, n_columns)).astype(dtype)
+    X[rng.random(X.shape) < rng.choice([0, 0.2])] = np.nan
+    weights = rng.integers(3, size=n_rows).astype(dtype) if weighted else None
+    return Patterns.scaled(X, rng.uniform(1, 2, n_columns), rng.uniform(4, 5, n_columns), weights)
+
+
+def problem(rng, dtype, n_rows, network=None):
+    network = network or random_network(rng, dtype)
+    k, n = network.layout[0, 0], network.layout[-1, 1]
+    codes = rng.normal(size=(n_rows, k)).astype(dtype)
+    return network, codes, random_patterns(rng, n_rows, n, dtype, rng.random() < 0.5)
+
+
+def cost_and_gradient(layout, x, patterns, team):
+    gradient = np.empty_like(x)
+    return kernels("learning", x.dtype).cost(
+        layout, x, patterns, 0.3, 0.2, gradient, team
+    ), gradient
+
+
+def search_for(network, rng, team, max_steps, positive=False, guess=False):
+    anchors = rng.normal(size=(300, network.layout[0, 0])).astype(network.weights.dtype)
+    inverter = Inverter(network, anchors, 0.1, 0.1, 1, max_steps, 1e-4, positive, team)
+    return inverter.search(has_gaps=rng.random() < 0.5, guess=guess)
+
+
+@pytest.mark.parametrize("magnitude", [1, 300], ids=["ordinary", "saturated"])
+def test_cost(build, dtype, rng, magnitude):
+    for n_rows in [*SIZES, 900]:
+        (layout, weights), codes, patterns = problem(rng, dtype, n_rows)
+        x = np.concatenate([weights, magnitude * codes.ravel()])
+        arguments = layout, x, patterns, 0.3, 0.2, np.zeros_like(x)
+        assert_twins("learning.cost", dtype, *arguments, slack=magnitude)
+
+
+def test_gradient_matches_finite_differences(kernel_set, rng, team):
+    for _ in range(12):
+        network, codes, patterns = problem(
+            rng, float, 7, random_network(rng, float, sizes=[1, 3, 9])
+        )
+        x = np.concatenate([network.weights, codes.ravel()])
+        _, gradient = cost_and_gradient(network.layout, x, patterns, team)
+        if patterns.weights is not None:
+            gradient[len(network.weights) :] *= patterns.weights.repeat(codes.shape[1])
+        for direction in rng.normal(size=(4, len(x))):
+            ahead, behind = (
+                sum(cost_and_gradient(network.layout, x + h * direction, patterns, team)[0])
+                for h in (1e-6, -1e-6)
+            )
+            assert (ahead - behind) / 2e-6 == pytest.approx(gradient @ direction, rel=1e-5)
+
+
+def test_adam_epoch(build, dtype, rng):
+    for n_rows in [*SIZES, 900]:
+        network, codes, patterns = problem(rng, dtype, n_rows, random_network(rng, dtype, SMOOTH))
+        moments = [
+            rng.uniform(0.5, 1, (2, *x.shape)).astype(dtype) for x in (network.weights, codes)
+        ]
+        positive, n_clamped = rng.random() < 0.5, int(rng.integers(codes.shape[1]))
+        settings = AdamSettings(
+            0.01, 0.1, rng.choice([0, 0.5]).item(), 0.9, 0.99, 0.3, 0.2, positive, n_clamped
+        )
+        batches = rng.permutation(n_rows), min(n_rows, int(rng.integers(1, 4))), 5
+        arguments = *network, codes, *moments, patterns, *batches, settings, np.zeros(n_rows, dtype)
+        assert_twins("learning.adam_epoch", dtype, *arguments)
+
+
+@pytest.mark.parametrize("positive", [False, True])
+def test_first_steps_of_inversion(build, dtype, rng, team, positive):
+    for n_rows in [1, 2, 30] * 5:
+        network, codes, patterns = problem(rng, dtype, n_rows, random_network(rng, dtype, SMOOTH))
+        search = search_for(network, rng, team, 3, positive)
+        arguments = *network, patterns, rng.permutation(n_rows), codes, search
+        assert_twins("inversion.invert", dtype, *arguments, slack=50)
+
+
+@pytest.mark.parametrize("output", ["logistic", "tanh"])
+def test_guess(build, dtype, rng, team, output):
+    for k, n in zip(SIZES, rng.permutation([*SIZES[1:], 300]), strict=True):
+        network = Network.zeros(make_layout(k, (), n, output, output), dtype)
+        network.weights[:] = rng.normal(size=len(network.weights)) / np.sqrt(k)
+        _, codes, patterns = problem(rng, dtype, 3, network)
+        search = search_for(network, rng, team, 1, guess=True)
+        arguments = *network, patterns, np.arange(3), codes, search
+        assert_twins("inversion.invert", dtype, *arguments, slack=50)
+
+
+def test_inversion_ends_where_the_gradient_vanishes(kernel_set, rng, team):
+    network, codes, patterns = problem(rng, float, 9, random_network(rng, float, SMOOTH, [5, 17]))
+    k = codes.shape[1]
+    search = search_for(network, rng, team, 500)
+    search = search._replace(mean=np.zeros(k), precision=0.2 * np.eye(k), tolerance=0)
+    kernels("inversion", float).invert(*network, patterns, np.arange(9), codes, search, team)
+    x = np.concatenate([network.weights, codes.ravel()])
+    _, gradient = cost_and_gradient(network.layout, x, patterns, team)
+    assert np.abs(gradient[len(network.weights) :]).max() < 1e-5
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+def test_online_epoch(build, dtype, rng, team, normalized):
+    for n_rows in [1, 2, 9] * 3:
+        network, codes, patterns = problem(rng, dtype, n_rows, random_network(rng, dtype, SMOOTH))
+        rule = search_for(network, rng, team, 2), np.full(n_rows, 0.01, dtype), 0.1, normalized
+        arguments = *network, patterns, rng.permutation(n_rows), codes, *rule
+        assert_twins("inversion.online_epoch", dtype, *arguments, slack=50)
+
+
+def test_projection(build, dtype, rng):
+    for n_columns in SIZES:
+        patterns = random_patterns(rng, rng.choice([1, 50, 2000]), n_columns, dtype)
+        basis = rng.normal(size=(n_columns, rng.choice(SIZES))).astype(dtype)
+        for missing in 0, np.nan:
+            assert_twins("projection.project", dtype, patterns, basis, missing)
+        for either in basis, None:
+            assert_twins("projection.scatter", dtype, patterns, either)
+
+
+@pytest.mark.parametrize("n_positive", [0, 20])
+def test_armijo_takes_the_first_step_that_falls_enough(kernel_set, dtype, rng, n_positive):
+    def objective(x, gradient):
+        gradient[:] = 10 * (x + 1)
+        return float(5 * (x + 1) @ (x + 1))
+
+    x = rng.random(37).astype(dtype)
+    gradient, trial, trial_gradient = np.empty((3, 37), dtype)
+    value = objective(x, gradient)
+    step, reached = kernels("searches", dtype).armijo(
+        objective, x, value, gradient, -gradient, 1.0, trial, trial_gradient, n_positive
+    )
+    expected = x - 0.125 * gradient
+    expected[37 - n_positive :] = 0
+    assert step == 0.125
+    assert_close(trial, expected, dtype)
+    assert reached == pytest.approx(objective(expected, gradient))
