@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -36,11 +37,12 @@ def test_fine_tuning_helps_on_digits(digits, strategy):
     X, y = digits
     plain, tuned = (
         UpPropagationClassifier(
-            UpPropagation(1, max_iter=60), strategy=strategy, fine_tuning_epochs=n, random_state=0
+            UpPropagation(2), strategy=strategy, fine_tuning_epochs=n, random_state=0
         ).fit(X[::2], y[::2])
         for n in (0, 40)
     )
-    assert tuned.score(X[1::2], y[1::2]) > plain.score(X[1::2], y[1::2])
+    before, after = (log_loss(y[1::2], model.predict_proba(X[1::2])) for model in (plain, tuned))
+    assert after < before
 
 
 def test_joint_models_share_their_weights_and_generate_their_class(digits):

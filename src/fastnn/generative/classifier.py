@@ -86,13 +86,13 @@ class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError('strategy="joint" needs the Adam solver, and no given init.')
         with all_or_nothing(self), thread_team(template.n_threads) as team, serial_blas():
             X = check_samples(self, X, team, reset=True, allow_nan=True)
-            y = column_or_1d(y, warn=True)
-            check_consistent_length(X, y)
-            check_classification_targets(y)
+            targets = column_or_1d(y, warn=True)
+            check_consistent_length(X, targets)
+            check_classification_targets(targets)
             weights = check_sample_weight(sample_weight, len(X), X.dtype)
             if weights is not None and not weights.all():
-                X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
-            self.classes_, labels = np.unique(y, return_inverse=True)
+                X, targets, weights = X[weights > 0], targets[weights > 0], weights[weights > 0]
+            self.classes_, labels = np.unique(targets, return_inverse=True)
             if len(self.classes_) < 2:
                 raise ValueError("y has only one class; a classifier needs two or more.")
             self.class_prior_ = np.bincount(labels, weights) / np.bincount(labels, weights).sum()

@@ -60,9 +60,9 @@ class Fit:
             np.empty((len(X), 0)) if clamped is None else clamped, len(self.X)
         )
         self.columns = fill_empty(describe_columns(self.X, team, self.weights))
-        self.fingerprint = zlib.crc32(
-            spread_rows(self.X, 64), zlib.crc32(self.columns.low + len(X))
-        )
+        # Tells whether the stored codes belong to these rows.
+        sample = spread_rows(self.X, 64).tobytes() + self.columns.low.tobytes()
+        self.fingerprint = zlib.crc32(sample, len(self.X))
         self.earlier_anchors = [model.anchors_] if resume and stream else []
         self.may_go_linear = view is None and model.output_activation == "auto"
         if resume:
@@ -157,7 +157,7 @@ class Fit:
         model.solver_, self.pca_loss = self._solver(), math.inf
         network = fitted.fitted_network(model, dtype)
         # Folding the scale into the weights rounds them, so the exact ones are kept as well.
-        if np.shape(state.get("weights")) == network.weights.shape:
+        if np.shape(state.get("weights", ())) == network.weights.shape:
             exact = network._replace(weights=np.array(state["weights"], dtype))
             shown = fitted.working_network(model, *fitted.shown_layers(model, exact), dtype)
             network = exact if np.array_equal(shown.weights, network.weights) else network

@@ -127,4 +127,5 @@ class Teaching:
         steepness = model.training_state_["steepness"]
         n_batches = max(1, int(pairs.sum()) // BATCH_ROWS)
         settings = defaults.adam_settings(model, network.layout, steepness, n_batches, n_clamped)
-        return Contestant(network, settings, *np.nonzero(pairs), codes[pairs])
+        rows, classes = np.nonzero(pairs)
+        return Contestant(network, settings, rows, classes, codes[pairs])
