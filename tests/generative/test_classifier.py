@@ -37,7 +37,7 @@ def test_fine_tuning_helps_on_digits(digits, strategy):
     X, y = digits
     plain, tuned = (
         UpPropagationClassifier(
-            UpPropagation(2), strategy=strategy, fine_tuning_epochs=n, random_state=0
+            UpPropagation(8), strategy=strategy, fine_tuning_epochs=n, random_state=0
         ).fit(X[::2], y[::2])
         for n in (0, 40)
     )

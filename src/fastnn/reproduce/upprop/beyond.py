@@ -26,13 +26,18 @@ from fastnn.reproduce.upprop.digits import Digits, errors
 
 AUGMENT = RandomAffine((16, 16), n_copies=7)
 DEEP = UpPropagation(12, hidden_layer_sizes=(256,), augment=AUGMENT, random_state=0)
+# Its rate and penalty were the best of eleven on a held-out part of the training set.
 AUTOENCODER = MLPRegressor(
     (256, 12, 256),
     activation=("relu", "identity", "relu"),
     output_activation="logistic",
     standardize=False,
     solver="adam",
-    early_stopping=False,
+    batch_size=128,
+    learning_rate=0.0007,
+    alpha=0.3,
+    max_iter=300,
+    tol=0,
     random_state=0,
 )
 Row = dict[str, Any]
