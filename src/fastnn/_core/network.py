@@ -1,5 +1,6 @@
 """A stack of layers as the kernels take it: a layout, and all weights in one flat vector."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -49,15 +50,16 @@ def penalized(layout: Array) -> Array:
 
 def aligned(array: Array) -> Array:
     """A copy that begins on a cache line, where vectors load and store up to twice as fast."""
-    copy = _empty_aligned(array.size, array.dtype).reshape(array.shape)
+    copy = aligned_zeros(array.shape, array.dtype)
     copy[...] = array
     return copy
 
 
-def _empty_aligned(size: int, dtype: DTypeLike) -> Array:
-    memory = np.empty(size + 16, dtype)
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    size = math.prod(shape)
+    memory = np.zeros(size + 16, dtype)
     start = -memory.ctypes.data % 64 // memory.itemsize
-    return memory[start : start + size]
+    return memory[start : start + size].reshape(shape)
 
 
 class Network(NamedTuple):
@@ -82,7 +84,8 @@ class Network(NamedTuple):
         for t, (n_in, n_out, _) in enumerate(layout.tolist()):
             parts.append(check_shaped(f"coefs[{t}]", coefs[t], (n_in, n_out), dtype).ravel())
             parts.append(check_shaped(f"intercepts[{t}]", intercepts[t], (n_out,), dtype))
-        return cls(layout, np.concatenate(parts, out=_empty_aligned(count_weights(layout), dtype)))
+        weights = aligned_zeros((count_weights(layout),), dtype)
+        return cls(layout, np.concatenate(parts, out=weights))
 
     def blocks(self) -> Iterator[Array]:
         """A view of each layer's weights, with the biases as the last row."""

@@ -4,27 +4,31 @@ from numpy import dtype, empty, ndarray
 
 from libc.stdlib cimport free
 
-from fastnn._kernels.buffers cimport allocate, data_if_shaped, data_of
+from fastnn._kernels.buffers cimport allocate, data_if_shaped, data_of, whole_lines
 from fastnn._kernels.products cimport matrix, multiply
-from fastnn._kernels.stack cimport (
-    Layer, Stack, activate, activate_rows, forward, last_layer, long_block_rows, make_stack,
-)
+from fastnn._kernels.stack cimport IDENTITY, SOFTMAX, Layer, activate, activate_rows, layer_size
 from fastnn._kernels.team cimport Team, Worker
-from fastnn._kernels.vectors cimport ceil_div, dot, padded, real, real_dtype
+from fastnn._kernels.vectors cimport ceil_div, dot, real, real_dtype
 
 cdef enum:
-    MOST_LAYERS = 16
-    MOST_PRODUCTS = 4000000  # beyond this, threads repay the copying of the weights
+    MOST_COST_ALONE = 4000000
 
 cdef object DTYPE = dtype(real_dtype())
 cdef dict CODES = {"identity": 0, "logistic": 1, "tanh": 2, "relu": 3, "softmax": 4}
 
 
+cdef struct Level:
+    Layer layer
+    const real* weights
+    const real* biases
+
+
 cdef struct Pass:
-    Stack stack
+    Level* levels
+    Py_ssize_t depth, n_rows
     const real* inputs
     real* outputs
-    Py_ssize_t n_rows, block
+    Py_ssize_t block, widest, n_weights, n_units
 
 
 def propagate(
@@ -35,81 +39,133 @@ def propagate(
     Team team not None,
 ):
     """outputs = f(... f(inputs W + b) ... W + b)"""
-    cdef Stack stack = make_stack(layout, &weights[0])
-    cdef Pass job = Pass(
-        stack, &inputs[0, 0], &outputs[0, 0], inputs.shape[0], long_block_rows(&stack)
-    )
-    with nogil:
-        team.run(
-            propagate_block, &job, ceil_div(job.n_rows, job.block),
-            job.n_rows * (stack.n_weights + 16.0 * stack.n_units),
-            min(job.block, job.n_rows) * stack.n_units * sizeof(real),
-        )
+    cdef Pass job = new_pass(layout.shape[0], &inputs[0, 0], inputs.shape[0])
+    cdef const real* start = &weights[0]
+    cdef Layer layer
+    cdef Py_ssize_t t
+    try:
+        for t in range(layout.shape[0]):
+            layer = Layer(layout[t, 0], layout[t, 1], layout[t, 2])
+            add_level(&job, Level(layer, start, start + layer.n_in * layer.n_out))
+            start += layer_size(layer)
+        job.outputs = &outputs[0, 0]
+        share_pass(&job, team)
+    finally:
+        free(job.levels)
 
 
-cdef void propagate_block(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Pass* job = <Pass*>argument
-    cdef Stack* stack = &job.stack
-    cdef Py_ssize_t first = chunk * job.block, rows = min(job.block, job.n_rows - first)
-    cdef real* units = <real*>worker.scratch
-    forward(stack, job.inputs + first * stack.n_in, rows, units)
-    activate_rows(
-        job.outputs + first * stack.n_out, last_layer(stack, units, rows), rows, stack.n_out,
-        stack.layers[stack.depth - 1].activation,
-    )
+def propagate_layers(coefs, intercepts, activations, inputs, bint only_to_rank, Team team):
+    """The outputs, straight from a model's attributes, which it checks itself and does not copy.
 
-
-def propagate_few(coefs, intercepts, activations, inputs):
-    """The outputs for a few rows, straight from a model's attributes, which it checks itself.
-
-    None means that the job is large or something is amiss, and leaves both to `propagate`.
+    None means that something is amiss. Without a team it also checks that the inputs are finite,
+    and gives None for a large job. `only_to_rank` leaves out a softmax.
     """
-    cdef Layer[MOST_LAYERS] layers
-    cdef const real* matrices[MOST_LAYERS]
-    cdef const real* biases[MOST_LAYERS]
     cdef Py_ssize_t[2] shape
     if not (type(coefs) is type(intercepts) is type(activations) is list):
         return None
-    cdef Py_ssize_t t, depth = len(coefs), n_weights = 0, widest = 0
+    cdef Py_ssize_t t, depth = len(coefs)
     cdef const real* x = data_if_shaped(inputs, ndarray, DTYPE, 2, shape)
-    if not (x and 0 < depth <= MOST_LAYERS and depth == len(intercepts) == len(activations)):
+    if not (x and 0 < depth == len(intercepts) == len(activations)):
         return None
-    cdef Py_ssize_t rows = shape[0], width = shape[1]
+    cdef Py_ssize_t width = shape[1], n_inputs = shape[0] * shape[1]
+    cdef Pass job = new_pass(depth, x, shape[0])
+    cdef Level level
     held = coefs + intercepts  # alive while the GIL is released
-    for t in range(depth):
-        matrices[t] = data_if_shaped(held[t], ndarray, DTYPE, 2, shape)
-        if not matrices[t] or shape[0] != width or activations[t] not in CODES:
-            return None
-        layers[t], width = Layer(width, shape[1], CODES[activations[t]]), shape[1]
-        biases[t] = data_if_shaped(held[depth + t], ndarray, DTYPE, 1, shape)
-        if not biases[t] or shape[0] != width:
-            return None
-        n_weights, widest = n_weights + layers[t].n_in * width, max(widest, width)
-    if rows > 4 and rows * (n_weights + 64.0 * widest) > MOST_PRODUCTS:
-        return None
-    if not moderate(x, rows * layers[0].n_in):
-        return None
-
-    outputs = empty((rows, width), DTYPE)
-    cdef real* out = <real*>data_of(outputs)
-    cdef real* units = allocate(2 * padded(rows * widest))
-    cdef real* net
-    with nogil:
+    try:
         for t in range(depth):
-            net = units + t % 2 * padded(rows * widest)
-            multiply(
-                matrix(net, rows, layers[t].n_out), matrix(x, rows, layers[t].n_in),
-                matrix(matrices[t], layers[t].n_in, layers[t].n_out), biases[t],
-            )
-            if t + 1 < depth:
-                activate(net, rows * layers[t].n_out, layers[t].activation)
-            x = net
-        activate_rows(out, net, rows, width, layers[depth - 1].activation)
-        free(units)
-    return outputs if moderate(out, rows * width) else None
+            level.weights = data_if_shaped(held[t], ndarray, DTYPE, 2, shape)
+            if not level.weights or shape[0] != width or activations[t] not in CODES:
+                return None
+            level.layer, width = Layer(width, shape[1], CODES[activations[t]]), shape[1]
+            level.biases = data_if_shaped(held[depth + t], ndarray, DTYPE, 1, shape)
+            if not level.biases or shape[0] != width:
+                return None
+            if only_to_rank and level.layer.activation == SOFTMAX:
+                level.layer.activation = IDENTITY
+            add_level(&job, level)
+        if team is None and (cost_of(&job) > MOST_COST_ALONE or not moderate(x, n_inputs)):
+            return None
+        outputs = empty((job.n_rows, width), DTYPE)
+        job.outputs = <real*>data_of(outputs)
+        if team is None:
+            run_alone(&job)
+        else:
+            share_pass(&job, team)
+    finally:
+        free(job.levels)
+    return outputs if moderate(job.outputs, job.n_rows * width) else None
 
 
 cdef inline bint moderate(const real* values, Py_ssize_t n) noexcept nogil:
     """Whether the sum of the squares is finite."""
     cdef real squares = dot(values, values, n)
     return squares - squares == 0
+
+
+cdef Pass new_pass(Py_ssize_t depth, const real* inputs, Py_ssize_t n_rows) except *:
+    """A pass with room for `depth` levels, which the caller frees."""
+    cdef Level* levels = <Level*>allocate(depth * sizeof(Level) // sizeof(real))
+    return Pass(levels, 0, n_rows, inputs, NULL, n_rows, 0, 0, 0)
+
+
+cdef void add_level(Pass* job, Level level) noexcept:
+    job.levels[job.depth] = level
+    job.depth += 1
+    job.widest = max(job.widest, level.layer.n_out)
+    job.n_weights += layer_size(level.layer)
+    job.n_units += level.layer.n_out
+
+
+cdef double cost_of(const Pass* job) noexcept nogil:
+    return job.n_rows * (job.n_weights + 16.0 * job.n_units)
+
+
+cdef Py_ssize_t half_scratch(const Pass* job) noexcept nogil:
+    return whole_lines(job.block * job.widest)
+
+
+cdef int run_alone(Pass* job) except -1:
+    cdef real* scratch = allocate(2 * half_scratch(job))
+    with nogil:
+        run_block(job, 0, scratch)
+        free(scratch)
+    return 0
+
+
+cdef int share_pass(Pass* job, Team team) except -1:
+    """In an even number of equal blocks, each of whole tiles of the product."""
+    cdef Py_ssize_t longest = 96 if job.n_weights > 50000 or job.n_units <= 128 else 48
+    if not job.n_rows:
+        return 0
+    job.block = 6 * ceil_div(job.n_rows, 12 * ceil_div(job.n_rows, 2 * longest))
+    with nogil:
+        team.run(
+            run_chunk, job, ceil_div(job.n_rows, job.block), cost_of(job),
+            2 * half_scratch(job) * sizeof(real),
+        )
+    return 0
+
+
+cdef void run_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    run_block(<Pass*>job, chunk * (<Pass*>job).block, <real*>worker.scratch)
+
+
+cdef void run_block(const Pass* job, Py_ssize_t first, real* scratch) noexcept nogil:
+    """The layers write to the two halves of the scratch space in turn."""
+    cdef Py_ssize_t t, rows = min(job.block, job.n_rows - first)
+    cdef const real* x = job.inputs + first * job.levels[0].layer.n_in
+    cdef real* net
+    cdef Layer layer
+    for t in range(job.depth):
+        layer, net = job.levels[t].layer, scratch + t % 2 * half_scratch(job)
+        multiply(
+            matrix(net, rows, layer.n_out), matrix(x, rows, layer.n_in),
+            matrix(job.levels[t].weights, layer.n_in, layer.n_out), job.levels[t].biases,
+        )
+        if t + 1 < job.depth:
+            activate(net, rows * layer.n_out, layer.activation)
+        else:
+            activate_rows(
+                job.outputs + first * layer.n_out, net, rows, layer.n_out, layer.activation
+            )
+        x = net

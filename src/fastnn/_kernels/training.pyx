@@ -10,7 +10,7 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from fastnn._kernels.adam cimport adam_at
 from fastnn._kernels.batches cimport (
-    ADAM, GRADIENT, LOSS_ONLY, MOMENTUM, Batch, Rule, plan_batch, run_batch,
+    ADAM, GRADIENT, LOSS_ONLY, MOMENTUM, Batch, Rule, plan_batch, row_cost, run_batch,
 )
 from fastnn._kernels.buffers cimport allocate, data_of
 from fastnn._kernels.examples cimport read_examples, read_stack
@@ -22,6 +22,7 @@ from fastnn._kernels.vectors cimport dot, real
 cdef enum:
     ROWS_WORTH_A_TRANSPOSITION = 6
     TRIAL_STEPS = 6
+    LEAST_SHARED_STEP = 4000000  # in cost times bytes: about ten microseconds
 
 
 def loss_and_gradient(layout, weights, examples, double decay, gradient, Team team not None):
@@ -80,8 +81,10 @@ cdef tuple run_epoch(
     cdef Py_ssize_t handed_over = plan_batch(batch, size)
     cdef bint transposes = batch.rule != LOSS_ONLY and size >= ROWS_WORTH_A_TRANSPOSITION
     cdef double loss = 0, squares = 0
-    cdef Trial trial = Trial(0 if n_rows >= 4 * TRIAL_STEPS * size else -1, 0, INFINITY, INFINITY)
-    batch.shared = size >= 64
+    cdef bint may_share = size * row_cost(&batch.stack) * sizeof(real) >= LEAST_SHARED_STEP
+    cdef bint tries = may_share and n_rows >= 4 * TRIAL_STEPS * size
+    cdef Trial trial = Trial(0 if tries else -1, 0, INFINITY, INFINITY)
+    batch.shared = may_share and size >= 64
     batch.handed_over = allocate(handed_over + transposes * batch.stack.n_weights)
     try:
         with nogil:

@@ -36,5 +36,5 @@ def propagate(layout: Array, weights: Array, inputs: Array, outputs: Array, team
     outputs[:] = forward(layout, weights, inputs)[-1]
 
 
-def propagate_few(coefs: object, intercepts: object, activations: object, inputs: object) -> None:
+def propagate_layers(*arguments: object) -> None:
     """There is no short cut here: None leaves the work to `propagate`."""

@@ -98,6 +98,36 @@ def test_warm_start_refuses_another_network(curve, change):
         model.set_params(**change).fit(*curve)
 
 
+def test_a_stream_of_single_unscaled_rows(rng):
+    X = rng.normal(size=(1500, 3))
+    X, y = 1000 * X, 5000 * (X[:, 0] + np.abs(X[:, 1]))
+    model = MLPRegressor(random_state=0)
+    for row in range(1000):
+        model.partial_fit(X[[row]], y[[row]])
+    assert model.score(X[1000:], y[1000:]) > 0.9
+
+
+def test_a_given_start_sets_the_layers(curve):
+    start = MLPRegressor((3, 4), max_iter=2).fit(*curve)
+    model = MLPRegressor(init=(start.coefs_, start.intercepts_), max_iter=0).fit(*curve)
+    assert_allclose(model.predict(curve[0]), start.predict(curve[0]))
+
+
+def test_a_validation_set_can_be_watched_without_stopping(curve):
+    X, y = curve
+    model = MLPRegressor(5, solver="lm", max_iter=30, early_stopping=False, random_state=0)
+    alone = model.fit(X, y).predict(X)
+    assert_array_equal(model.fit(X, y, X_val=X, y_val=y[::-1]).predict(X), alone)
+    assert len(model.validation_loss_curve_) == model.n_iter_ == 30
+
+
+@pytest.mark.parametrize("n_rows", [1, 5000])
+def test_outputs_that_overflow_are_refused(digits, n_rows):
+    model = MLPClassifier(max_iter=1, random_state=0).fit(np.float32(digits[0] / 1e3), digits[1])
+    with pytest.raises(ValueError, match="overflow float32"), np.errstate(all="ignore"):
+        model.predict_proba(np.full((n_rows, 64), 3e38, np.float32))
+
+
 def test_a_stream_of_small_chunks(digits):
     X, y = digits
     model = MLPClassifier(random_state=0).partial_fit(X[:100], y[:100], classes=range(10))
@@ -223,6 +253,9 @@ def test_a_few_rows_get_the_same_bits_as_many(build, digits, dtype):
     for model in MLPClassifier((70, 9), max_iter=1), MLPRegressor(70, max_iter=1):
         predict = getattr(model.fit(X, y), "predict_proba", model.predict)
         assert_array_equal(np.concatenate([predict(X[:1]), predict(X[1:20])]), predict(X)[:20])
+        expected = predict(X)
+        model.coefs_ = [coef.tolist() for coef in model.coefs_]
+        assert_array_equal(predict(X), expected)
 
 
 @pytest.mark.parametrize(

@@ -129,10 +129,11 @@ class Lbfgs:
         if not step:
             memory["n_seen"] = 0
             return n_seen > 0
-        move, change = step * direction, search.trial_gradient - search.gradient
+        move, change = pairs[n_seen % self.n_pairs]
+        np.multiply(direction, step, out=move)
+        np.subtract(search.trial_gradient, search.gradient, out=change)
         search.accept(value)
         if move @ change > np.finfo(move.dtype).tiny ** 0.5:
-            pairs[n_seen % self.n_pairs] = move, change
             memory["n_seen"] += 1
         else:  # the line bends downwards, so the estimate was wrong and its steps too short
             memory["n_seen"] = 0

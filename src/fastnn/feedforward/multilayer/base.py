@@ -84,7 +84,8 @@ class BaseMLP(BaseEstimator, ABC):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         sample_weight : array-like of shape (n_samples,), optional
         X_val, y_val, sample_weight_val : array-like, optional
-            A validation set. Giving one turns early stopping on, with all of X for training.
+            A validation set. Giving one turns early stopping on, with all of X for training;
+            with ``early_stopping=False`` its loss is only recorded.
 
         Returns
         -------
@@ -208,34 +209,35 @@ class BaseMLP(BaseEstimator, ABC):
         self.input_scaling_ = np.array(Scaling.of(columns, self.standardize, X.dtype))
         if scaling := self._scale_targets(examples.targets, weights, team):
             self.target_scaling_ = np.array(scaling)
-        return columns.low == columns.high
+        return columns.low == columns.high if examples.n_rows > 1 else None
 
     def _outputs(self, X: Any, only_to_rank: bool = False) -> Array:
-        """The network's outputs, with a short cut for a few rows in a plain array."""
+        """The network's outputs: for a few rows in a plain array, without checks in Python."""
         attributes = self.__dict__
-        if (
-            type(X) is np.ndarray
-            and "coefs_" in attributes
-            and "feature_names_in_" not in attributes
-        ):
-            outputs = kernels("layers", np.float32 if X.itemsize == 4 else float).propagate_few(
-                self.coefs_, self.intercepts_, self.activations_, X
+        if "coefs_" not in attributes:
+            require_fitted(self, "coefs_")
+        if type(X) is np.ndarray and "feature_names_in_" not in attributes:
+            outputs = kernels("layers", np.float32 if X.itemsize == 4 else float).propagate_layers(
+                self.coefs_, self.intercepts_, self.activations_, X, only_to_rank, None
             )
             if outputs is not None and outputs.shape[1] == self.n_outputs_:
                 return outputs
-        require_fitted(self, "coefs_")
         with thread_team(self.n_threads) as team:
             X = check_samples(self, X, team, reset=False)
-            network = self._network(X.dtype)
-            if only_to_rank and self.activations_[-1] == "softmax":
-                network.layout[-1, 2] = OUTPUT_ACTIVATIONS.index("identity")
-            return network.propagate(X, team)
+            outputs = kernels("layers", X.dtype).propagate_layers(
+                self.coefs_, self.intercepts_, self.activations_, X, only_to_rank, team
+            )
+            if outputs is None or outputs.shape[1] != self.n_outputs_:
+                outputs = self._network(X.dtype).propagate(X, team)  # converts, or names the fault
+                if not np.isfinite(outputs).all():
+                    raise ValueError(f"X is too large: the network's outputs overflow {X.dtype}.")
+            return outputs
 
     def _network(self, dtype: Any) -> Network:
         """The fitted network, checked."""
         *hidden, output = self.activations_
         if not {*hidden} <= {*OUTPUT_ACTIVATIONS[:-1]} or output not in OUTPUT_ACTIVATIONS:
             raise ValueError(f"activations_ names an unknown function: {self.activations_}.")
-        sizes = choices.fitted_sizes(self)
+        sizes = choices.hidden_sizes(self.intercepts_)
         layout = make_layout(self.n_features_in_, sizes, self.n_outputs_, hidden, output)
         return Network.from_layers(layout, self.coefs_, self.intercepts_, dtype)

@@ -31,15 +31,18 @@ def choose(
     # The evidence takes a handful of rows for noise, and on classes a fixed penalty does as well.
     has_evidence = total_weight >= 10 and not _classifies(model)
     narrow = _narrow_size(model, n_rows) if automatic and has_evidence else None
+    # Settings that only the mini-batch solvers have must not be ignored.
+    in_batches = {model.batch_size or "auto", model.learning_rate, model.momentum} != {"auto"}
     if isinstance(sizes, str):
-        sizes = (
-            fitted_sizes(model) if resumed else narrow or (10 if solver in SECOND_ORDER else WIDE)
-        )
+        if resumed or not isinstance(model.init, str):
+            sizes = hidden_sizes(model.intercepts_ if resumed else model.init[1])
+        else:
+            sizes = (not in_batches and narrow) or (10 if solver in SECOND_ORDER else WIDE)
     layout = make_layout(model.n_features_in_, sizes, model.n_outputs_, "tanh", output)
-    if automatic and _is_small(model, count_weights(layout), n_rows):
+    if automatic and not in_batches and _is_small(model, count_weights(layout), n_rows):
         solver = ("bayes" if model.alpha == "auto" else "lm") if has_evidence else "lbfgs"
     elif solver == "auto":
-        solver = "adam"
+        solver = "adam" if model.momentum == "auto" else "sgd"
     _refuse_if_too_large(solver, count_weights(layout))
 
     activation = model.activation
@@ -62,7 +65,7 @@ def choose(
     early_stopping = model.early_stopping
     if early_stopping == "auto":
         rows_to_spare = n_rows >= (10_000 if _classifies(model) else 1000)
-        early_stopping = automatic and solver == "adam" and rows_to_spare and model.tol > 0
+        early_stopping = automatic and solver in MINI_BATCH and rows_to_spare and model.tol > 0
     return Choices(layout, solver, alpha, bool(early_stopping) and not streaming)
 
 
@@ -76,8 +79,8 @@ def _noise_share(model: Any, examples: Examples) -> float:
     return min(pilot.loss_curve_[-1] / variance / freedom, 1)
 
 
-def fitted_sizes(model: Any) -> list[int]:
-    return [max(np.size(intercept), 1) for intercept in model.intercepts_[:-1]]
+def hidden_sizes(intercepts: Any) -> list[int]:
+    return [max(np.size(intercept), 1) for intercept in list(intercepts)[:-1]]
 
 
 def _classifies(model: Any) -> bool:

@@ -23,7 +23,7 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, BaseMLP):
     ----------
     hidden_layer_sizes : int, sequence of int or "auto", default="auto"
         "auto" is one layer: up to 24 units for a small table, 10 for a solver named "lm", "bayes"
-        or "newton", and otherwise 100.
+        or "newton", and otherwise 100; or the layers of a given `init`.
     activation : str, sequence of str or "auto", default="auto"
         "identity", "logistic", "tanh" or "relu", for all hidden layers or for each. "auto" is
         "relu" for "sgd" and "adam" on layers of 32 units or more, and otherwise "tanh".
@@ -38,6 +38,7 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, BaseMLP):
         conjugate gradient) and "lbfgs"; and, for up to 4,000 weights, "newton", "lm"
         (Levenberg-Marquardt) and "bayes" (the same with Bayesian regularisation). "auto" is
         "bayes" for up to 400 weights and 5,000 rows ("lm" if `alpha` is given), and else "adam".
+        Giving `batch_size` or `learning_rate` makes it "adam", and giving `momentum` "sgd".
     alpha : float or "auto", default="auto"
         The L2 penalty. "auto" is 0 with a named solver, and set by the table's size and noise with
         ``solver="auto"``. "bayes" estimates it, from this start, and penalises the biases too.

@@ -82,8 +82,8 @@ class Run:
         network = Network(self.layout, state["weights"])
         problem = Problem(model, network, self.examples, self.total_weight, team)
         memory = problem.start()
-        for name, fresh in memory.items():
-            stored = state["memory"][name] if state["solver"] == model.solver_ else fresh
+        for name, fresh in memory.items() if state["solver"] == model.solver_ else ():
+            stored = state["memory"][name]
             if isinstance(fresh, np.ndarray):
                 stored = aligned(check_shaped(name, stored, fresh.shape, fresh.dtype))
             memory[name] = stored
@@ -145,7 +145,9 @@ class Run:
     def _fingerprint(self) -> int:
         """Changes with the data or the objective, after which old scores mean nothing."""
         code = zlib.crc32(f"{self.model.solver_} {self.model.alpha} {self.model.loss}".encode())
-        for examples in filter(None, (self.examples, self.validation)):
+        for examples in filter(
+            None, (self.examples, self.validation if self._stops_early else None)
+        ):
             sample = examples.inputs[:: len(examples.inputs) // 64 + 1].copy()
             for part in sample, examples.targets, examples.weights, examples.rows:
                 code = zlib.crc32(b"" if part is None else part.data, code)
@@ -163,11 +165,15 @@ class Run:
             end=None,
         )
 
+    @property
+    def _stops_early(self) -> bool:
+        return self.validation is not None and bool(self.model.early_stopping)
+
     def _verdict(self) -> str | None:
         model, state = self.model, self.model.state_
         if state["end"] or state["n_stale"] < state["patience"]:
             return state["end"]
-        return "early_stopping" if self.validation else "converged" if model.tol else None
+        return "early_stopping" if self._stops_early else "converged" if model.tol else None
 
     def _epochs(self, problem: Problem) -> Epochs:
         model, state, unit = self.model, self.model.state_, self.units.of_loss
@@ -176,7 +182,8 @@ class Run:
             runaway = min(runaway, 1e10 * max(loss, 1))
             if not (loss < runaway and score < math.inf):
                 yield math.nan  # which run_epochs reports as divergence
-            self._record(self._validate(problem) if self.validation else score)
+            held_out_loss = self._validate(problem) if self.validation else math.nan
+            self._record(held_out_loss if self._stops_early else score)
             if model.target_loss is not None and loss * unit <= model.target_loss:
                 state["end"] = "target_loss"
             yield loss * unit
@@ -192,7 +199,7 @@ class Run:
         if score < state["best_score"]:
             state["best_score"] = score
             # Past the peak of its evidence, a Bayesian network drifts into fitting the noise.
-            if self.validation or (model.solver_ == "bayes" and tol):
+            if self._stops_early or (model.solver_ == "bayes" and tol):
                 model.best_iter_, state["best_weights"] = model.n_iter_ + 1, state["weights"].copy()
                 state["best_estimates"] = _estimates(state["memory"])
         if score < (1 - tol) * mark - floor:

@@ -14,7 +14,7 @@ from fastnn._core import optimizers
 from fastnn._core.examples import Examples
 from fastnn._core.kernels import kernels
 from fastnn._core.manufactured import repeat_for_copies, with_copies
-from fastnn._core.network import Network, penalized
+from fastnn._core.network import Network, aligned_zeros, penalized
 from fastnn._core.optimizers import Memory, Search, Solver
 from fastnn._core.threads import Team, serial_blas
 from fastnn._core.types import Array
@@ -40,9 +40,9 @@ class Problem:
         """The solver's memory before its first epoch."""
         x = self.network.weights
         if self.model.solver_ == "sgd":
-            return {"move": np.zeros_like(x)}
+            return {"move": aligned_zeros(x.shape, x.dtype)}
         if self.model.solver_ == "adam":
-            return {"moments": np.zeros((2, len(x)), x.dtype), "n_steps": 0, "cooling": 1.0}
+            return {"moments": aligned_zeros((2, len(x)), x.dtype), "n_steps": 0, "cooling": 1.0}
         return self._full_batch_solver().start(x)
 
     def epochs(self, memory: Memory, seed: int) -> Iterator[tuple[float, float]]:

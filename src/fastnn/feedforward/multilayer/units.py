@@ -21,7 +21,9 @@ class Scaling(NamedTuple):
     def of(cls, columns: Columns, standardize: bool | str, dtype: Any) -> Self:
         """Under "auto", columns that are in one unit, as pixels are, share one factor."""
         scale = columns.scale
-        if not columns.should_standardize(standardize):
+        if columns.weight.max() <= 1:  # a stream's first row has no spread: its size stands in
+            scale = np.maximum(np.abs(columns.mean), 1)
+        elif not columns.should_standardize(standardize):
             varying = columns.deviation[columns.high > columns.low]
             scale[:] = np.sqrt(np.mean(varying**2)) if varying.any() else 1
         factor = 1 / np.maximum(scale, 1e4 * float(np.finfo(dtype).tiny))
