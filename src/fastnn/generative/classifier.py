@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from fastnn._core import parameters as rule
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import serial_blas, thread_team
 from fastnn._core.types import Array, Seed
@@ -28,6 +29,7 @@ RULES = {
 }
 
 
+@lazy_on_dask
 class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
     """Gives a row the class that can generate it best.
 

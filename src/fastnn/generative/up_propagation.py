@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from fastnn._core import parameters as rule
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.manufactured import AUGMENT, Augment
 from fastnn._core.network import ACTIVATION, LAYER_RULES
 from fastnn._core.rollback import all_or_nothing
@@ -51,6 +52,7 @@ RULES = INVERSION_RULES | {
 }
 
 
+@lazy_on_dask
 class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A generative network that encodes by inverting itself (Oh and Seung, 1997).
 

@@ -12,12 +12,14 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.types import Array
 from fastnn._core.validation import check_sample_weight
 from fastnn.feedforward.multilayer.base import BaseMLP
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
+@lazy_on_dask
 class MLPClassifier(ClassifierMixin, BaseMLP):
     """A multilayer network that predicts a class, or several labels at once.
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.linear_maps import check_targets
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team
@@ -13,6 +14,7 @@ from fastnn.feedforward.multilayer.base import BaseMLP
 from fastnn.feedforward.multilayer.units import Scaling
 
 
+@lazy_on_dask
 class MLPRegressor(MultiOutputMixin, RegressorMixin, BaseMLP):
     """A multilayer network that predicts one number or several.
 
