@@ -28,7 +28,7 @@ from fastnn.competitive.rows import Rows, Totals
 from fastnn.competitive.schedules import Schedule, constant_or_pair, progress_at, value_at
 from fastnn.competitive.starts import SAMPLE_VALUES, Plane, Sample, random_rows
 
-MOST_DEFAULT_UNITS = 2500
+MOST_DEFAULT_UNITS = 1024
 LAST_RADIUS = {"gaussian": 0.5, "bubble": 1.0, "mexican_hat": 1.5}
 
 
@@ -40,7 +40,7 @@ class SelfOrganizingMap(MapReadings):
     Parameters
     ----------
     shape : (rows, columns), int or "auto", default="auto"
-        An integer is a line. "auto" takes about ``5 * sqrt(n_samples)`` units, at most 2,500, with
+        An integer is a line. "auto" takes about ``5 * sqrt(n_samples)`` units, at most 1,024, with
         sides in the ratio of the data's two leading principal axes, at most 2.
     mode : {"batch", "online"}, default="batch"
         In batch, each epoch moves every unit to the mean of the rows, weighted by the
