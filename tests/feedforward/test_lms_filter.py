@@ -59,6 +59,19 @@ def test_it_agrees_with_adaptfilt(rng, normalized, leakage):
     assert_allclose(lms.taps_, taps)
 
 
+@pytest.mark.parametrize("level", ["swelling", "falling", "click"])
+def test_the_default_is_the_textbook_rule_when_the_level_changes(rng, level):
+    t = np.arange(3000)
+    levels = {"swelling": 1.2 + np.sin(t / 100), "falling": np.where(t < 1500, 1, 0.1)}
+    x = noise(rng, len(t)) * levels.get(level, 1) + 300 * (level == "click") * (t == 500)
+    d = lfilter(SYSTEM, 1, x) * np.where(t < 2000, 1, -1)
+    taps, errors = np.zeros(32), []
+    for window, wanted in zip(toeplitz(x, taps), d, strict=True):
+        errors.append(wanted - taps @ window)
+        taps += 0.1 * errors[-1] * window / (window @ window)
+    assert_allclose(LMSFilter().process(x, d)[1], errors, atol=1e-10)
+
+
 def test_normalised_misadjustment_is_that_of_theory(rng):
     x, disturbance = noise(rng, 200_000), 0.1 * noise(rng, 200_000)
     e = LMSFilter(64, 0.5).process(x, lfilter(SYSTEM, 1, x) + disturbance)[1]

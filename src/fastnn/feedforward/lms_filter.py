@@ -23,7 +23,7 @@ RULES = {
     "epsilon": AUTO | NON_NEGATIVE,
 }
 STATE = ("taps_", "history_", "energies_", "n_samples_seen_")
-QUIET = 0.1  # of the mean energy: the least that epsilon="auto" divides by
+QUIET = 1e-3  # of the mean energy: the least that epsilon="auto" divides by
 RUNAWAY = 1e6  # the energy of the error over that of the desired signal
 
 
@@ -50,7 +50,7 @@ class LMSFilter(BaseEstimator):
         Pulls the taps towards zero, so that those which the signal does not excite cannot drift.
     epsilon : float or "auto", default="auto"
         What keeps a normalised step small when x is quiet. A number is added to the energy. "auto"
-        raises the energy to at least a tenth of its mean so far, so it needs no unit.
+        adds nothing, but raises an energy that is over 30 dB below its mean so far to that level.
     init : array-like of shape (n_taps,) or (n_channels, n_taps), optional
         The starting taps; zeros by default.
     n_threads : int or None, default=None
