@@ -65,3 +65,12 @@ def test_a_stream_must_name_its_classes_at_the_start():
     with pytest.raises(ValueError, match=r"\['c'\].*classes=\.\.\."):
         model.partial_fit([[2]], ["c"])
     assert len(Perceptron().partial_fit([[0]], ["a"], classes=["a", "b", "c"]).coef_) == 3
+
+
+def test_a_batch_that_lacks_a_class_is_balanced_among_the_others(rng):
+    X, y = rng.normal(size=(4, 3)), ["a", "a", "a", "c"]
+    models = [
+        Perceptron(class_weight=weights, shuffle=False).partial_fit(X, y, classes=["a", "b", "c"])
+        for weights in ("balanced", {"a": 2 / 3, "c": 2})
+    ]
+    np.testing.assert_allclose(models[0].coef_, models[1].coef_)

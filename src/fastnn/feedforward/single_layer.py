@@ -223,8 +223,11 @@ class SingleLayerClassifier(ClassifierMixin, SingleLayer):
             )
         labels = self.classes_.searchsorted(y)
         if self.class_weight is not None:
-            by_class = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
-            weights = by_class[labels] * (1 if sample_weight is None else sample_weight)
+            # A batch of a stream may lack some classes, and is balanced among those that it has.
+            classes = np.unique(y) if self.class_weight == "balanced" else self.classes_
+            by_class = compute_class_weight(self.class_weight, classes=classes, y=y)
+            weights = by_class[classes.searchsorted(y)]
+            weights *= 1 if sample_weight is None else sample_weight
             sample_weight = check_sample_weight(weights, len(X), X.dtype)
         codes = 2 * np.eye(len(self.classes_), dtype=X.dtype) - 1
         return (codes[:, 1:] if len(codes) == 2 else codes).take(labels, axis=0), sample_weight
