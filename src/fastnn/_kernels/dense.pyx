@@ -25,7 +25,8 @@ def affine(const real[:, ::1] X, weights, const real[::1] bias, Team team not No
     """X W' + b"""
     cdef Py_ssize_t n_rows = X.shape[0], n_in = X.shape[1], n_out = bias.shape[0]
     # The tiled product fills its vectors with outputs, and needs the weights transposed.
-    cdef bint by_dots = n_rows < 4 or (4 * n_out <= LANES + 4 and n_in >= 16 * n_out)
+    cdef bint thin = n_rows < 4 or (4 * n_out <= LANES + 4 and n_in >= 16 * n_out)
+    cdef bint by_dots = thin and weights.flags.c_contiguous
     cdef const real[:, ::1] W = weights if by_dots else np.ascontiguousarray(weights.T)
     outputs = np.empty((n_rows, n_out), real_dtype())
     cdef real[:, ::1] out = outputs
