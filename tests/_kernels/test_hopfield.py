@@ -25,6 +25,14 @@ def test_assess(build, dtype, rng):
         assert_twins("hopfield.assess", dtype, random_network(rng, n, dtype), states)
 
 
+@pytest.mark.parametrize(("n_patterns", "n"), [(129, 130), (300, 401)])
+def test_fields_from_several_panels_of_patterns(build, dtype, rng, n_patterns, n):
+    patterns = signs(rng, n_patterns, n)
+    couplings = (patterns.T.astype(float) @ patterns).astype(np.int16)
+    np.fill_diagonal(couplings, 0)
+    assert_twins("hopfield.assess", dtype, (couplings, np.zeros(n, dtype), patterns), patterns[:13])
+
+
 @pytest.mark.parametrize("temperature", [0, 7.0])
 @pytest.mark.parametrize("updates", ["fixed", "reshuffled", "sync"])
 def test_recall(build, dtype, rng, updates, temperature):

@@ -78,13 +78,17 @@ cdef inline bint is_stable(const int8_t* state, const field* fields, Py_ssize_t 
 cdef inline void update_in_turn(Run* run, field* fields) noexcept nogil:
     cdef const int32_t* order = run.order
     cdef const int8_t* state = run.state
-    cdef Py_ssize_t turn = 0, n = run.n
+    cdef Py_ssize_t start, turn = 0, n = run.n
     while True:
+        start = turn
         while turn < n and not should_flip(run, fields[order[turn]], state[order[turn]]):
             turn += 1
         if turn == n:
             return
         flip(run, fields, order[turn])
+        # When flips have become rare, a look at all neurons at once may spare the rest their turns.
+        if turn - start > n // 16 and not run.temperature and is_stable(state, fields, n):
+            return
         turn += 1
 
 

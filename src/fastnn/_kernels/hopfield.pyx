@@ -9,18 +9,18 @@ of integer couplings are whole numbers, and exact if the precision holds pattern
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int8_t, int16_t, int32_t, uint64_t
+from libc.stdint cimport INT16_MAX, int8_t, int16_t, int32_t, uint64_t
 from libc.string cimport memcpy
 
 from fastnn._kernels.dynamics cimport OVERFLOWED, Run, halve, is_stable, settle
 from fastnn._kernels.panels cimport PANEL_BYTES, Table, add_table_product, make_table
 from fastnn._kernels.products cimport Matrix, matrix
-from fastnn._kernels.signs cimport count_words, pack_signs, sign_products
+from fastnn._kernels.signs cimport add_combinations, count_words, pack_signs, sign_products
 from fastnn._kernels.team cimport Team, Worker, chunk_start
-from fastnn._kernels.vectors cimport LANES, ceil_div, padded, real, real_dtype
+from fastnn._kernels.vectors cimport LANES, ceil_div, real, real_dtype
 
 cdef enum:
-    BLOCK = 30  # states whose fields are one product; twice as many if it reads all couplings
+    BLOCK = 30  # states in one product of fields; four times as many if it reads all couplings
 
 
 cdef struct Batch:
@@ -52,9 +52,9 @@ cdef int visit_states(
         packed = pack(patterns)
         batch.basis, batch.packed = make_table(patterns), &packed[0, 0]
         batch.n_weights = packed.shape[0]
-    cdef Py_ssize_t block = BLOCK if batch.packed else 2 * BLOCK
+    cdef Py_ssize_t block = BLOCK if batch.packed else 4 * BLOCK
     batch.n_chunks = min(n_states, 2 * ceil_div(n_states, 2 * block))
-    cdef Py_ssize_t n_reals = ceil_div(n_states, batch.n_chunks) * (padded(n) + LANES) * 2
+    cdef Py_ssize_t n_reals = ceil_div(n_states, batch.n_chunks) * (padded_bytes(n) + LANES) * 2
     with nogil:
         team.run(
             visit_block, &batch, batch.n_chunks, n_states * (batch.n_weights + 4 * flips + 50) * n,
@@ -82,27 +82,42 @@ cdef void visit_block(void* argument, Py_ssize_t chunk, Worker* worker) noexcept
     cdef Py_ssize_t row, i, n = batch.n_neurons, k = batch.n_weights
     cdef Py_ssize_t first = chunk_start(chunk, batch.n_chunks, batch.n_states)
     cdef Py_ssize_t rows = chunk_start(chunk + 1, batch.n_chunks, batch.n_states) - first
-    cdef Py_ssize_t step = padded(n) + LANES  # rows a power of two apart would collide in the cache
+    cdef Py_ssize_t step = padded_bytes(n) + LANES  # a power of two would collide in the cache
     cdef real* fields = <real*>(<char*>worker.scratch + PANEL_BYTES)
     cdef real* weights = fields + rows * step
     cdef void* spare = weights + rows * step
     cdef real counted = k if batch.packed else 0  # the diagonal of P'P
     cdef const real* diagonal = batch.diagonal
     cdef const int8_t* state
+    cdef bint short_overlaps = batch.packed and n <= INT16_MAX
+    cdef int16_t* shorts = <int16_t*>weights
+    cdef real* overlaps
     for row in range(rows):
         state = batch.states + (first + row) * n
-        for i in range(n):
-            fields[row * step + i] = (diagonal[i] - counted) * state[i]
         if batch.packed:
+            overlaps = fields + row * step if short_overlaps else weights + row * k
             pack_signs(<uint64_t*>spare, state, n)
-            sign_products(weights + row * k, <uint64_t*>spare, batch.packed, k, n)
+            sign_products(overlaps, <uint64_t*>spare, batch.packed, k, n)
+            if short_overlaps:
+                for i in range(k):
+                    shorts[i] = <int16_t>overlaps[i]
+                shorts[k] = 0
+                shorts += k + k % 2
         else:
             for i in range(n):
                 weights[row * k + i] = state[i]
-    add_table_product(
-        Matrix(fields, rows, n, step, 1), matrix(weights, rows, k), &batch.basis, 0,
-        <real*>worker.scratch, worker,
-    )
+        for i in range(n):
+            fields[row * step + i] = (diagonal[i] - counted) * state[i]
+    cdef Matrix out = Matrix(fields, rows, n, step, 1)
+    if short_overlaps:
+        add_combinations(
+            out, <int16_t*>weights, <const int8_t*>batch.basis.data, k, <int32_t*>worker.scratch,
+            worker,
+        )
+    else:
+        add_table_product(
+            out, matrix(weights, rows, k), &batch.basis, 0, <real*>worker.scratch, worker
+        )
     for row in range(rows):
         batch.visit(batch, first + row, fields + row * step, spare, worker)
 
