@@ -4,7 +4,7 @@ import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
@@ -34,8 +34,6 @@ RULES = {
     "self_connections": BOOLEAN,
 }
 FIXED_POINT, TWO_CYCLE = 1, 2
-# The weakest field on a stored bit, of the 1 that it has without crosstalk, that "auto" accepts.
-SAFE_MARGIN = 0.5
 
 
 class UnstablePatternWarning(UserWarning):
@@ -220,7 +218,7 @@ class Hopfield(BaseEstimator):
                 path = np.empty((len(states), max_iter + 1, states.shape[1]), np.int8)
             sweeps, endings = self._settle(states, *dynamics, max_iter, path, team)
             if path is not None:
-                energies = self._assess(self._memory(), path.reshape(-1, path.shape[2]), team)[0]
+                energies = self._memory().assess(path.reshape(-1, path.shape[2]), team)[0]
                 traces = (coding.decode(path), energies.reshape(len(path), -1))
         return Recall(
             coding.decode(states), sweeps, endings == FIXED_POINT, endings == TWO_CYCLE, *traces
@@ -230,7 +228,7 @@ class Hopfield(BaseEstimator):
         """The energy -s'Ws/2 of each row, taken as +1 and -1."""
         states, _ = self._read(X)
         with thread_team(self.n_threads) as team:
-            return self._assess(self._memory(), states, team)[0]
+            return self._memory().assess(states, team)[0]
 
     def overlaps(self, X: ArrayLike) -> Array:
         """s'p/n_neurons for each row s and stored pattern p: 1 if equal, -1 if reversed."""
@@ -275,23 +273,13 @@ class Hopfield(BaseEstimator):
             if self.rule == "storkey" and not reset and self.rule_ == "storkey":
                 rule, memory = "storkey", storage.storkey(new, dtype, team, self._stored())
             else:
-                rule, memory = self._choose_and_store(patterns, dtype, team)
+                rule, memory = storage.store(self.rule, patterns, dtype, team)
             self.patterns_, self.rule_ = patterns, rule
             self.couplings_, self.self_couplings_ = memory[:2]
-            self.stable_ = self._assess(self._connect(memory), patterns, team)[2]
+            self.stable_ = self._memory().assess(patterns, team)[2]
         if not self.stable_.all():
             warnings.warn(self._instability(), UnstablePatternWarning, stacklevel=3)
         return self
-
-    def _choose_and_store(self, P: Array, dtype: DTypeLike, team: Team) -> tuple[str, Memory]:
-        if self.rule == "storkey":
-            return "storkey", storage.storkey(P, dtype, team, None)
-        if self.rule != "projection":
-            memory = storage.hebb(P, team)
-            alone = memory._replace(diagonal=np.zeros_like(memory.diagonal))
-            if self.rule == "hebb" or self._assess(alone, P, team)[1].min() >= SAFE_MARGIN:
-                return "hebb", memory
-        return "projection", storage.projection(P, dtype, team)
 
     def _instability(self) -> str:
         unstable = np.flatnonzero(~self.stable_)
@@ -321,19 +309,8 @@ class Hopfield(BaseEstimator):
         diagonal = check_shaped("self_couplings_", self.self_couplings_, (n,), precision)
         return Memory(couplings, diagonal, patterns)
 
-    def _connect(self, memory: Memory) -> Memory:
-        if self.self_connections:
-            return memory
-        return memory._replace(diagonal=np.zeros_like(memory.diagonal))
-
     def _memory(self) -> Memory:
-        return self._connect(self._stored())
-
-    @staticmethod
-    def _assess(memory: Memory, states: Array, team: Team) -> tuple[Array, Array, Array]:
-        hopfield = kernels("hopfield", memory.diagonal.dtype)
-        energies, margins, stable = hopfield.assess(memory, states, team)
-        return energies / memory.scale, margins / memory.scale, stable
+        return self._stored() if self.self_connections else self._stored().without_diagonal()
 
     def _settle(
         self,

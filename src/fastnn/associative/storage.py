@@ -13,6 +13,8 @@ from fastnn._core.validation import require_memory
 
 STORKEY_BLOCK = 128  # patterns per pass over the weights
 NEGLIGIBLE = 1e-9
+# The weakest field on a stored bit, of the 1 that it has without crosstalk, that "auto" accepts.
+SAFE_MARGIN = 0.5
 
 
 class Memory(NamedTuple):
@@ -26,6 +28,15 @@ class Memory(NamedTuple):
     def scale(self) -> int:
         """What the couplings are divided by to give the weights."""
         return 1 if self.hebb_patterns is None else len(self.couplings)
+
+    def without_diagonal(self) -> "Memory":
+        return self._replace(diagonal=np.zeros_like(self.diagonal))
+
+    def assess(self, states: Array, team: Team) -> tuple[Array, Array, Array]:
+        """Each state's energy, the weakest field in favour of its bits, and if it is stable."""
+        hopfield = kernels("hopfield", self.diagonal.dtype)
+        energies, margins, stable = hopfield.assess(self, states, team)
+        return energies / self.scale, margins / self.scale, stable
 
 
 def exact_precision(patterns: Array) -> np.dtype:
@@ -48,6 +59,21 @@ def new_couplings(n_neurons: int, dtype: DTypeLike) -> Array:
     room = np.empty(n_bytes + 63, np.uint8)
     start = -room.ctypes.data % 64  # of a cache line
     return room[start : start + n_bytes].view(dtype).reshape(n_neurons, n_neurons)
+
+
+def store(rule: str, patterns: Array, dtype: DTypeLike, team: Team) -> tuple[str, Memory]:
+    """The rule that was used, and the network."""
+    if rule == "storkey":
+        return rule, storkey(patterns, dtype, team, None)
+    if rule != "projection":
+        memory = hebb(patterns, team)
+        alone = memory.without_diagonal()
+        # A few patterns are mostly enough to rule out Hebb's rule.
+        if rule == "hebb" or all(
+            alone.assess(some, team)[1].min() >= SAFE_MARGIN for some in (patterns[:8], patterns)
+        ):
+            return "hebb", memory
+    return "projection", projection(patterns, dtype, team)
 
 
 def hebb(patterns: Array, team: Team) -> Memory:
