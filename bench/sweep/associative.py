@@ -33,9 +33,10 @@ def numpy_energy(W, states):
     return -np.einsum("ij,ij->i", states @ W, states) / 2
 
 
-@case(most_values=100_000_000)
+@case(most_values=1000)
 def storage(X, y, rng):
-    n = 30 + X.shape[1]
+    """X gives only the precision."""
+    n = log_uniform(rng, 200, 3000)
     P = rng.choice(np.array([-1, 1], X.dtype), (log_uniform(rng, 2, n // 2), n))
     peers = {
         "hebb": ("NumPy", lambda: P.T @ P),
