@@ -6,8 +6,8 @@ from fastnn.competitive.space import EUCLIDEAN, Space
 from tests.twins import SIZES, assert_twins
 
 
-def compare(rng, dtype, rule, X, prototypes, space, most_rate):
-    width, n_steps = X.shape[1], rng.choice([1, 33, 150])
+def compare(rng, dtype, rule, X, prototypes, space, most_rate, n_steps=None):
+    width, n_steps = X.shape[1], n_steps or rng.choice([1, 33, 150])
     classes, labels = (rng.integers(3, size=len(a), dtype=np.int32) for a in (X, prototypes))
     omega = (np.eye(width) + rng.normal(size=(width, width)) / width).astype(dtype)
     assert_twins(
@@ -31,3 +31,9 @@ def test_rows_that_lie_on_tied_prototypes(build, dtype, rng, rule):
     for _ in range(4):
         X, prototypes = rng.integers(2, size=(2, 40, 2))
         compare(rng, dtype, rule, X, prototypes, Space(EUCLIDEAN), 0)
+
+
+@pytest.mark.parametrize("rule", ["lvq1", "glvq"])
+def test_bounds_hold_from_run_to_run(build, rng, rule):
+    X, prototypes = rng.normal(size=(2, 60, 3))
+    compare(rng, np.float64, rule, X, prototypes, Space(EUCLIDEAN), 0.1, 1000)

@@ -1,15 +1,15 @@
 """Learning vector quantisation, one row at a time.
 
-Few prototypes move in a step. So all threads screen a run of rows at its start, for lower bounds on
-their distances, which still hold once each prototype's travel since then is taken off. A step
-measures only the prototypes whose bound could beat the best so far.
+Few prototypes move in a step. So while one thread trains on a run of rows, the others screen the
+next run for lower bounds on its distances, which still hold once each prototype's travel since then
+is taken off. A step measures only the prototypes whose bound could beat the best so far.
 """
 
 import numpy as np
 
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int16_t, int32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastnn._kernels.distances cimport (
     EUCLIDEAN, aligned, copy_row, make_rows, prefetch_row, view_rows,
@@ -32,8 +32,14 @@ cdef enum:  # in the order of fastnn.competitive.lvq_training.RULES
     LVQ1, LVQ2, LVQ21, LVQ3, OLVQ1, GLVQ, GMLVQ
 
 cdef enum:
-    RUN = 192
+    SHORTEST_RUN = 96
+    LONGEST_RUN = 384
     FEW_UNITS = 8  # it is quicker to measure them all than to bound them
+
+
+cdef struct Runs:
+    Training coming  # a copy, so that the threads that screen share no cache line with the trainer
+    Training current
 
 
 def online_steps(
@@ -46,20 +52,24 @@ def online_steps(
     `rule` is (kind, window ratio, epsilon, steepness, cap on unit_rates, relevance rate). Only
     OLVQ1 uses `unit_rates`, and only GMLVQ `omega`.
     """
-    cdef Training t
+    cdef Runs runs
+    cdef Training* t = &runs.current
+    cdef Training* coming = &runs.coming
     cdef Py_ssize_t unit, width = X.shape[1]
     losses = np.empty(len(order), real_dtype())
     cdef real[::1] loss_view = losses
     t.rows, t.rule = make_rows(X, space), Rule(rule[0], rule[1], rule[2], rule[3], rule[4], rule[5])
     t.classes, t.order, t.rates, t.n_steps = &classes[0], &order[0], &rates[0], len(order)
     t.unit_rates, t.losses, t.prototypes = &unit_rates[0], &loss_view[0], &prototypes[0, 0]
-    t.n_units, t.lanes, t.first = len(prototypes), padded(len(prototypes)), 0
+    t.n_units, t.lanes, t.first, t.count = len(prototypes), padded(len(prototypes)), 0, 0
     t.omega = &omega[0, 0] if t.rule.kind == GMLVQ else NULL
     t.bounded = False
-    cdef real[::1] memory = np.zeros((3 + RUN) * t.lanes + width + LANES, real_dtype())
+    cdef real[::1] memory = np.zeros((4 + 2 * LONGEST_RUN) * t.lanes + width + LANES, real_dtype())
     t.labels = <real*>aligned(&memory[0])
-    t.travel, t.costs, t.bounds = t.labels + t.lanes, t.labels + 2 * t.lanes, t.labels + 3 * t.lanes
-    t.row, t.compared = t.bounds + RUN * t.lanes, t.prototypes
+    t.travel, t.recent, t.costs = t.labels + t.lanes, t.labels + 2 * t.lanes, t.labels + 3 * t.lanes
+    t.bounds = t.costs + t.lanes
+    cdef real* spare_bounds = t.bounds + LONGEST_RUN * t.lanes
+    t.row, t.compared = spare_bounds + LONGEST_RUN * t.lanes, t.prototypes
     cdef unsigned char[::1] screen = np.empty(screen_bytes(t.n_units, width), np.uint8)
     t.screen = make_screen(prototypes, EUCLIDEAN, &screen[0])
     cdef size_t scratch = padded(BLOCK * width) * sizeof(real) + workspace_bytes(&t.screen)
@@ -69,18 +79,27 @@ def online_steps(
         for unit in range(t.n_units, t.lanes):
             t.travel[unit] = -INFINITY
         if t.omega:
-            team.run(train_relevances, &t, 1, 0, (t.n_units + 9) * width * sizeof(real))
+            team.run(train_relevances, t, 1, 0, (t.n_units + 9) * width * sizeof(real))
         while t.first < t.n_steps:
-            t.count = min(t.n_steps - t.first, <Py_ssize_t>RUN)
-            t.bounded = t.n_units > FEW_UNITS and survey_units(&t.screen)
-            if t.bounded:
-                team.run(round_prototypes, &t.screen, 1, 0, scratch)
-                team.run(
-                    bound_chunk, &t, ceil_div(t.count, BLOCK), 0.25 * t.count * t.n_units * width,
-                    scratch,
-                )
-            team.run(train_run, &t, 1, 0, 0)
+            coming[0] = t[0]
+            coming.first, coming.bounds, spare_bounds = t.first + t.count, spare_bounds, t.bounds
+            coming.count = min(t.n_steps - coming.first, run_length(t))
+            coming.bounded = t.n_units > FEW_UNITS and survey_units(&coming.screen)
+            if coming.bounded:
+                team.run(round_prototypes, &coming.screen, 1, 0, scratch)
+            team.run(
+                train_or_bound, &runs, 1 + coming.bounded * ceil_div(coming.count, BLOCK),
+                0.25 * coming.count * t.n_units * width, scratch,
+            )
+            t.first, t.count, t.bounds = coming.first, coming.count, coming.bounds
+            t.bounded = coming.bounded
     return losses
+
+
+cdef inline Py_ssize_t run_length(const Training* t) noexcept nogil:
+    """Long runs need fewer hand-overs, but a high rate soon loosens their bounds."""
+    cdef double rate = t.rates[t.first] * (t.unit_rates[0] if t.rule.kind == OLVQ1 else 1)
+    return max(<Py_ssize_t>(LONGEST_RUN / max(16 * rate, 1.0)), <Py_ssize_t>SHORTEST_RUN)
 
 
 cdef void round_prototypes(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
@@ -89,11 +108,16 @@ cdef void round_prototypes(void* job, Py_ssize_t chunk, Worker* worker) noexcept
         round_units(<Screen*>job, vector, <int16_t*>worker.scratch)
 
 
-cdef void bound_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Training* t = <Training*>job
-    cdef Py_ssize_t i, first = chunk * BLOCK, width = t.rows.width
+cdef void train_or_bound(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    if chunk:
+        bound_rows(&(<Runs*>job).coming, (chunk - 1) * BLOCK, <real*>worker.scratch)
+    else:
+        train_run(&(<Runs*>job).current)
+
+
+cdef void bound_rows(const Training* t, Py_ssize_t first, real* rows) noexcept nogil:
+    cdef Py_ssize_t i, width = t.rows.width
     cdef Py_ssize_t count = min(t.count - first, <Py_ssize_t>BLOCK), step = t.first + first
-    cdef real* rows = <real*>worker.scratch
     for i in range(count):
         prefetch_row(&t.rows, t.order[min(step + i + 4, t.n_steps - 1)])
         copy_row(&t.rows, t.order[step + i], rows + i * width)
@@ -102,10 +126,10 @@ cdef void bound_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogi
     )
 
 
-cdef void train_run(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Training* t = <Training*>job
+cdef void train_run(Training* t) noexcept nogil:
     cdef Py_ssize_t i, step, ahead, unit
-    memset(t.travel, 0, t.n_units * sizeof(real))
+    memcpy(t.travel, t.recent, t.n_units * sizeof(real))
+    memset(t.recent, 0, t.n_units * sizeof(real))
     for i in range(t.count):
         step, ahead = t.first + i, t.order[min(t.first + i + 4, t.n_steps - 1)]
         prefetch_row(&t.rows, ahead)
@@ -118,7 +142,6 @@ cdef void train_run(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
             t.losses[step] = step_by_margin(t, t.rates[step])
         else:
             t.losses[step] = step_by_winner(t, t.rates[step])
-    t.first += t.count
 
 
 cdef inline void pull(real* w, const real* x, real rate, Py_ssize_t n) noexcept nogil:
@@ -134,6 +157,7 @@ cdef inline void move(Training* t, Match match, real rate) noexcept nogil:
     """Towards the row if the prototype has its class, and away from it if not."""
     if match.unit >= 0:
         t.travel[match.unit] += rate * sqrt(match.square)
+        t.recent[match.unit] += rate * sqrt(match.square)
         rate = rate if t.labels[match.unit] == t.label else -rate
         pull(t.prototypes + match.unit * t.rows.width, t.x, rate, t.rows.width)
 

@@ -36,7 +36,8 @@ cdef struct Training:
     Py_ssize_t n_steps, n_units, lanes, first, count
     bint bounded
     real* labels
-    real* travel
+    real* travel  # of each prototype, since the run's bounds were taken
+    real* recent  # the part of it in this run
     real* costs
     real* bounds  # for each row of the run
     real* row
