@@ -12,8 +12,8 @@ from libc.string cimport memcpy
 
 from fastnn._kernels.integers cimport bits_equal, lowest_bit, prefetch, vleast
 from fastnn._kernels.vectors cimport (
-    LANES, VECTOR_BYTES, dot, load, load_first, load_upto, optional, real, specialized_void,
-    splat, store, store_upto, vabs, vec, vmin, vsum,
+    LANES, VECTOR_BYTES, dot, equal, load, load_first, load_upto, optional, real, specialized_void,
+    splat, store, store_upto, vabs, vec, vmin, vsum, where,
 )
 
 cdef enum:  # in the order of fastnn.competitive.space.METRICS
@@ -140,9 +140,11 @@ cdef struct Table:
 
 
 cdef inline specialized_void _tile(
-    const Table* t, Py_ssize_t row, Py_ssize_t unit, int height, int n_panels, int metric
+    const Table* t, Py_ssize_t row, Py_ssize_t unit, int height, int n_panels, int metric,
+    bint gaps,
 ) noexcept nogil:
     cdef vec[6][4] sums
+    cdef vec value, more
     cdef Py_ssize_t j, width = t.width
     cdef const real* x = t.rows + row * width
     cdef const real* w = t.panels + unit * width
@@ -151,42 +153,43 @@ cdef inline specialized_void _tile(
         for p in range(n_panels):
             sums[i][p] = splat(0)
     for j in range(width):
-        if height == 1 and x[j] != x[j]:
-            continue
         for i in range(height):
+            value = splat(x[i * width + j])
             for p in range(n_panels):
-                sums[i][p] = _add_term(
-                    sums[i][p], splat(x[i * width + j]), load(w + (p * width + j) * LANES), metric
-                )
+                more = _add_term(sums[i][p], value, load(w + (p * width + j) * LANES), metric)
+                sums[i][p] = where(equal(value, value), more, sums[i][p]) if gaps else more
     for i in range(height):
         for p in range(n_panels):
             store(t.out + (row + i) * t.out_step + unit + p * LANES, sums[i][p])
 
 
 cdef inline specialized_void _band(
-    const Table* t, Py_ssize_t first, Py_ssize_t end, int height, int n_panels, int metric
+    const Table* t, Py_ssize_t first, Py_ssize_t end, int height, int n_panels, int metric,
+    bint gaps,
 ) noexcept nogil:
     cdef Py_ssize_t row, unit = 0
-    while unit < t.n_units:
+    while unit < t.n_units and first < end:
         row = first
         if unit + (n_panels - 1) * LANES < t.n_units:
             while row < end:
-                _tile(t, row, unit, height, n_panels, metric)
+                _tile(t, row, unit, height, n_panels, metric, gaps)
                 row += height
             unit += n_panels * LANES
         else:
             while row < end:
-                _tile(t, row, unit, height, 1, metric)
+                _tile(t, row, unit, height, 1, metric, gaps)
                 row += height
             unit += LANES
 
 
 cdef inline specialized_void _tabulate(const Table* t, bint gaps, int metric) noexcept nogil:
-    cdef Py_ssize_t tall = 0 if gaps else t.n_rows - t.n_rows % 6
-    if tall:
-        _band(t, 0, tall, 6, 2, metric)
-    if tall < t.n_rows:
-        _band(t, tall, t.n_rows, 1, 4, metric)
+    cdef Py_ssize_t tall = t.n_rows - t.n_rows % 6
+    if gaps:
+        _band(t, 0, tall, 6, 2, metric, True)
+        _band(t, tall, t.n_rows, 1, 4, metric, True)
+    else:
+        _band(t, 0, tall, 6, 2, metric, False)
+        _band(t, tall, t.n_rows, 1, 4, metric, False)
 
 
 cdef inline void tabulate(Table table, int metric, bint gaps) noexcept nogil:

@@ -22,7 +22,8 @@ from fastnn._kernels.integers cimport bits_equal
 from fastnn._kernels.scattered cimport Scattered, train_scattered
 from fastnn._kernels.team cimport Team, Worker, interrupted
 from fastnn._kernels.vectors cimport (
-    LANES, ceil_div, load, padded, real, real_dtype, specialized_void, splat, store, vec,
+    LANES, ceil_div, equal, load, padded, real, real_dtype, specialized_void, splat, store, vec,
+    where,
 )
 
 cdef enum:
@@ -195,15 +196,26 @@ cdef inline void move_panel(Training* t, Py_ssize_t unit) noexcept nogil:
         count += bits_equal(pulls[count], splat(0)) != (1U << LANES) - 1
     if not count:
         return
-    while j + 12 <= width and not t.gaps:
+    if count == 1:
+        move_once(panel, pulls[0], rows[0], width)
+        return
+    while j + 12 <= width:
         move_columns(panel, pulls, rows, count, j, 12)
         j += 12
-    while j + 4 <= width and not t.gaps:
+    while j + 4 <= width:
         move_columns(panel, pulls, rows, count, j, 4)
         j += 4
     for j in range(j, width):
-        if rows[0][j] == rows[0][j]:
-            move_columns(panel, pulls, rows, count, j, 1)
+        move_columns(panel, pulls, rows, count, j, 1)
+
+
+cdef inline void move_once(real* panel, vec pull, const real* row, Py_ssize_t width) noexcept nogil:
+    """One step, whose row may have gaps."""
+    cdef Py_ssize_t j
+    cdef vec x, w
+    for j in range(width):
+        x, w = splat(row[j]), load(panel + j * LANES)
+        store(panel + j * LANES, where(equal(x, x), w + pull * (x - w), w))
 
 
 cdef inline specialized_void move_columns(
