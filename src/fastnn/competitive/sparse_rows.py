@@ -5,6 +5,7 @@ all if some values dwarf the rest.
 """
 
 from collections.abc import Iterator
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ from sklearn.utils.extmath import row_norms
 from fastnn._core.kernels import kernels
 from fastnn._core.types import Array
 from fastnn.competitive.rows import BLOCK_ROWS, BLOCK_VALUES, Rows, Totals
-from fastnn.competitive.space import COSINE, DOT, MANHATTAN, Space
+from fastnn.competitive.space import COSINE, MANHATTAN, Space
 
-MOST_DENSITY = 0.03
+MOST_DENSITY = 0.1
 
 
 def is_very_sparse(X: Any) -> bool:
@@ -32,69 +33,69 @@ class SparseRows(Rows):
     """Falls back on dense blocks in a space that would fill in the zeros."""
 
     def measures(self, space: Space, prototypes: Array) -> Array:
-        if (X := self._entered(space)) is None:
+        if self._entries(space) is None:
             return super().measures(space, prototypes)
-        return self.gather(table.astype(self.dtype) for table in _tables(X, space, prototypes))
+        size = max(BLOCK_VALUES // len(prototypes), self.shape[1])
+        parts = self._search(space, prototypes, 0, size)
+        return self.gather(table.astype(self.dtype, copy=False) for _, table in parts)
 
     def nearest(self, space: Space, prototypes: Array, k: int = 1) -> Iterator[tuple[Array, Array]]:
-        if (X := self._entered(space)) is None:
+        if self._entries(space) is None:
             return super().nearest(space, prototypes, k)
-        return (_least(table, k, self.dtype) for table in _tables(X, space, prototypes))
+        parts = self._search(space, prototypes, k, BLOCK_ROWS)
+        return ((units, measures.astype(self.dtype)) for units, measures in parts)
 
     def totals(self, space: Space, prototypes: Array) -> Totals:
-        if (X := self._entered(space)) is None:
+        if (entries := self._entries(space)) is None:
             return super().totals(space, prototypes)
-        parts = (_least(table, 1, float) for table in _tables(X, space, prototypes))
-        units, measures = (np.concatenate(part)[:, 0] for part in zip(*parts, strict=True))
+        starts, columns, values = entries
+        units, measures = (a[:, 0] for a in next(self._search(space, prototypes, 1, len(starts))))
         weights = np.ones(len(units)) if self.weights is None else self.weights.astype(float)
-        lengths, (n_units, width) = np.diff(X.indptr), prototypes.shape
-        cells = np.repeat(units.astype(np.intp) * width, lengths) + X.indices
-        sums = np.bincount(cells, np.repeat(weights, lengths) * X.data, n_units * width)
+        lengths, (n_units, width) = np.diff(starts), prototypes.shape
+        cells = np.repeat(units.astype(np.intp) * width, lengths)
+        cells += columns
+        values = values if self.weights is None else np.repeat(weights, lengths) * values
+        sums = np.bincount(cells, values, n_units * width)
         counts = np.bincount(units, weights, n_units)[:, None]
         return Totals(sums.reshape(-1, width), counts, space.loss(measures, weights), weights.sum())
 
     def stepper(self, space: Space) -> tuple[Any, Any, int]:
-        if (X := self._entered(space)) is None:
+        if (entries := self._entries(space)) is None:
             return super().stepper(space)
-        entries = X.indptr.astype(np.intp), X.indices.astype(np.intp), X.data
-
-        def steps(*arguments: Any) -> Any:
-            return kernels("kohonen", float).sparse_steps(entries, space.metric, *arguments)
-
+        steps = partial(kernels("kohonen", float).sparse_steps, entries, space.metric)
         return steps, np.dtype(float), BLOCK_ROWS
 
-    def _entered(self, space: Space) -> Any:
-        """The rows in the space, or None if they would not be sparse there."""
+    def _search(
+        self, space: Space, prototypes: Array, k: int, size: int
+    ) -> Iterator[tuple[Array, Array]]:
+        starts, *rest = self._entries(space)
+        search = kernels("sparse_winners", float).nearest
+        targets = np.asarray(space.targets(prototypes), float, order="C")
+        for row in range(0, self.shape[0], size):
+            yield search((starts[row : row + size + 1], *rest), space.metric, targets, k, self.team)
+
+    def _entries(self, space: Space) -> Any:
+        """The rows in the space, as the kernels take them, or None if they are not sparse there."""
         if space.factor is not None or space.metric == MANHATTAN:
             return None
-        X = sparse.csr_array(self.X, dtype=float, copy=True)
-        X.sum_duplicates()
-        if space.metric != COSINE:
-            return X
+        return self._directions if space.metric == COSINE else self._plain
+
+    @cached_property
+    def _plain(self) -> Any:
+        return _entries_of(self.X)
+
+    @cached_property
+    def _directions(self) -> Any:
+        X = sparse.csr_array(self._plain[::-1], self.shape)
         empty = row_norms(X)[:, None] == 0
         if empty.sum() * X.shape[1] > X.nnz:
             return None
         diagonals = sparse.csr_array(empty) @ sparse.csr_array(np.ones((1, X.shape[1])))
-        return normalize(X + diagonals, copy=False)
+        return _entries_of(normalize(X + diagonals, copy=False))
 
 
-def _tables(X: Any, space: Space, prototypes: Array) -> Iterator[Array]:
-    """Block by block, the measure between each row and each prototype."""
-    columns = np.array(space.targets(prototypes).T, float, order="C")
-    squares, size = np.einsum("ij,ij->j", columns, columns), max(BLOCK_VALUES // len(prototypes), 1)
-    for start in range(0, X.shape[0], size):
-        block = X[start : start + size]
-        table = -block @ columns
-        if space.metric != DOT:
-            table += table + squares + row_norms(block, squared=True)[:, None]
-            np.maximum(table, 0, out=table)
-        yield table
-
-
-def _least(table: Array, k: int, dtype: Any) -> tuple[Array, Array]:
-    units, measures = np.empty((len(table), k), np.int32), np.empty((len(table), k), dtype)
-    for rank in range(k):
-        units[:, rank] = table.argmin(axis=1)
-        cells = np.arange(len(table)), units[:, rank]
-        measures[:, rank], table[cells] = table[cells], np.inf
-    return units, measures
+def _entries_of(X: Any) -> tuple[Array, Array, Array]:
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X.indptr.astype(np.intp), X.indices.astype(np.intp), np.ascontiguousarray(X.data, float)
