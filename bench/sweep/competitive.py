@@ -149,7 +149,7 @@ def missing(X, y, rng):
 @case(most_values=10_000_000)
 def scattered(X, y, rng):
     density = log_uniform(rng, 5, 300) / 1000
-    X = np.where(X > np.quantile(X[:1000], 1 - density), X, 0)
+    X = np.where(np.quantile(X[:1000], 1 - density) < X, X, 0)
     name, make = draw_map(X, rng, max_iter=2)
     name, X = f"{name} CSR {density:.1%}", sparse.csr_matrix(X)
     som, online, some = make(), make(mode="online", max_iter=1), X[:ONLINE_ROWS]

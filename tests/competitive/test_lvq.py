@@ -187,3 +187,20 @@ def test_runaway_prototypes_are_an_error():
 def test_a_given_start_needs_every_class():
     with pytest.raises(ValueError, match="no prototype for the class 3"):
         textbook("lvq1", XOR_START).fit(XOR, [1, 2, 3, 3])
+
+
+def test_a_stream_of_single_rows_fills_the_classes(rng):
+    lvq = LVQClassifier(prototypes_per_class=3, random_state=0)
+    for row in range(20):
+        lvq.partial_fit(rng.normal(size=(1, 2)), [row % 2], classes=[0, 1])
+    assert_array_equal(np.bincount(lvq.prototype_labels_), 3)
+
+
+@pytest.mark.parametrize("rule", ["lvq1", "glvq"])
+def test_rows_still_teach_after_the_default_schedule(rng, rule):
+    y = np.arange(1000) % 2
+    X = 0.5 * rng.normal(size=(1000, 1)) + 2 * y[:, None]
+    lvq = LVQClassifier(rule, prototypes_per_class=1, random_state=0).fit(X, y)
+    for _ in range(20):  # the border drifts from 1 to 2
+        lvq.partial_fit(X + 1, y)
+    assert_array_equal(lvq.predict([[1.7], [2.3]]), [0, 1])

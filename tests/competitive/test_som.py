@@ -305,3 +305,19 @@ def test_refusals(digits, options, message):
 def test_a_map_too_large_for_memory_is_refused(digits):
     with pytest.raises(MemoryError, match="fewer units"):
         small_map(shape=(10**6, 10**6)).fit(digits[0])
+
+
+def test_rows_without_any_value_count_for_nothing():
+    X, y = load_wine(return_X_y=True)
+    padded = np.vstack([X, np.full_like(X, np.nan)])
+    som = SelfOrganizingMap((4, 5)).fit(X)
+    assert_array_equal(som.hits(padded), som.hits(X))
+    assert_array_equal(som.unit_labels(padded, [*y, *y + 9]), som.unit_labels(X, y))
+    assert_allclose(som.quantization_error(padded), som.quantization_error(X))
+    assert_allclose(som.topographic_error(padded), som.topographic_error(X))
+    assert_allclose(som.impute(padded)[-1], som.prototypes_.mean(axis=0))
+
+
+def test_a_vast_radius_moves_every_unit_to_the_mean(rng):
+    X = rng.random((30, 2))
+    assert_allclose(SelfOrganizingMap(3, radius=1e200).fit(X).prototypes_, [X.mean(axis=0)] * 3)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.datasets import load_iris
 
 from fastnn import LVQClassifier, SelfOrganizingMap, plot
@@ -68,3 +69,12 @@ def test_regions_have_the_colour_of_their_prototypes(ax):
         assert_allclose(image.get_array()[row, column, :3], markers.get_facecolor()[0, :3])
     with pytest.raises(ValueError, match="two features"):
         plot.decision_regions(LVQClassifier().fit(X, y))
+
+
+def test_the_net_takes_column_names_and_sparse_rows(ax):
+    som = SelfOrganizingMap((3, 4)).fit(X)
+    plot.map_net(som, sparse.csr_array(X), features=X.columns[[3, 1]], ax=ax)
+    assert_array_equal(ax.lines[0].get_xydata(), X.iloc[:, [3, 1]])
+    assert ax.get_xlabel() == X.columns[3]
+    with pytest.raises(ValueError, match="no feature 'colour'"):
+        plot.map_net(som, features=[0, "colour"], ax=ax)

@@ -61,8 +61,8 @@ class Grid:
         others = (row + down) % self.n_rows * self.n_columns + (column + across) % self.n_columns
         units = np.broadcast_to(np.arange(self.size), others.shape)
         adjacent = self.squared_distances(units, others) == 1
-        pairs = np.unique(np.sort([units[adjacent], others[adjacent]], axis=0), axis=1)
-        return pairs[0], pairs[1]
+        low, high = np.minimum(units, others)[adjacent], np.maximum(units, others)[adjacent]
+        return np.divmod(np.unique(low * self.size + high), self.size)
 
     def for_kernel(self, neighborhood: str, neighbor_rate: float, dtype: Any) -> tuple[Any, ...]:
         kind, places = NEIGHBORHOODS.index(neighborhood), self.places.astype(dtype)
@@ -72,7 +72,7 @@ class Grid:
         """For each unit, the sum of all units' rows of `values` times the neighbourhood."""
         table = values.reshape(self.n_rows, self.n_columns, -1)
         smooth = self._gaussian if neighborhood == "gaussian" else self._bubble
-        return smooth(table, max(radius**2, 1e-12)).reshape(values.shape)
+        return smooth(table, min(max(radius, 1e-6), 1e9) ** 2).reshape(values.shape)
 
     def _gaussian(self, table: Array, square: float) -> Array:
         """It is a product of one bell per axis, so the axes are smoothed in turn."""
@@ -93,12 +93,12 @@ class Grid:
         return smoothed
 
     def _bubble(self, table: Array, square: float) -> Array:
-        smoothed, down = np.zeros_like(table), self._apart(1)
-        shifts = np.arange(self.n_rows) % 2 * self.hexagonal / 2
-        across = {shift: self._apart(0, shift) for shift in (-0.5, 0, 0.5)}
-        for row, source in np.argwhere(down < ON_THE_RIM * square):
-            apart = across[shifts[row] - shifts[source]] + down[row, source]
-            smoothed[row] += (apart < ON_THE_RIM * square).astype(float) @ table[source]
+        smoothed, down = np.empty_like(table), self._apart(1)
+        shifts = np.arange(self.n_rows) % 2 * self.hexagonal  # in half steps
+        across = np.array([self._apart(0, shift) for shift in (-0.5, 0, 0.5)])
+        for row, near in enumerate(down < ON_THE_RIM * square):
+            apart = across[shifts[row] - shifts[near] + 1] + down[row, near, None, None]
+            smoothed[row] = ((apart < ON_THE_RIM * square).astype(float) @ table[near]).sum(axis=0)
         return smoothed
 
     def _apart(self, axis: int, shift: float = 0) -> Array:

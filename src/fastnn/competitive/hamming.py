@@ -86,7 +86,11 @@ class HammingNetwork(ClassifierMixin, BaseEstimator):
         """
         (NONE | integer(0)).check("n_steps", n_steps)
         with thread_team(self.n_threads) as team:
-            row = packed_samples(self, np.atleast_2d(x), team, reset=False)
+            if hasattr(x, "to_frame"):  # a row of a DataFrame keeps its column names
+                x = x.to_frame().T
+            row = packed_samples(
+                self, x if np.ndim(x) == 2 else np.atleast_2d(x), team, reset=False
+            )
             if len(row) > 1:
                 raise ValueError(f"competition_path takes one pattern; got {len(row)}.")
             distances = np.bitwise_count(row ^ packed_prototypes(self, team)).sum(axis=1)

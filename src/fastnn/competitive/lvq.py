@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from fastnn._core.epochs import run_epochs
 from fastnn._core.lazy import lazy_on_dask
@@ -25,23 +26,11 @@ from fastnn._core.parameters import (
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, serial_blas, thread_team
 from fastnn._core.types import Array, Callback, Seed
-from fastnn._core.validation import (
-    check_sample_weight,
-    check_samples,
-)
+from fastnn._core.validation import check_sample_weight, check_samples
 from fastnn.competitive import lvq_training as training
-from fastnn.competitive.fitting import (
-    checked_labels,
-    prototype_labels,
-    require_fitted,
-)
+from fastnn.competitive.fitting import checked_labels, prototype_labels
 from fastnn.competitive.rows import Rows
-from fastnn.competitive.schedules import (
-    SCHEDULE_EPOCHS,
-    Schedule,
-    constant_or_pair,
-    fix_schedule,
-)
+from fastnn.competitive.schedules import SCHEDULE_EPOCHS, Schedule, constant_or_pair, fix_schedule
 from fastnn.competitive.space import EUCLIDEAN, Space
 
 PARAMETER_RULES = {
@@ -77,8 +66,8 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         A sequence follows the sorted classes. "auto" is half the square root of the class's rows,
         from 3 to 30. No class gets more prototypes than it has rows.
     learning_rate : float, (start, end) or "auto", default="auto"
-        A pair decays geometrically, or linearly if `end` is 0. "auto" depends on the rule. For
-        "olvq1" the start is each prototype's first and highest rate.
+        A pair decays geometrically, or linearly if `end` is 0. "auto" depends on the rule, and
+        holds at 3% of its start. For "olvq1" the start is each prototype's first and highest rate.
     window : float, default=0.3
         A row is in it if its two least distances have ``d1 / d2 > (1 - window) / (1 + window)``.
     epsilon : float, default=0.1
@@ -170,7 +159,7 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train for `max_iter` epochs. A row's rate is multiplied by its weight over the mean."""
-        return self._train(X, y, None, sample_weight, self.warm_start, self.max_iter)
+        return self._train(X, y, None, sample_weight, stream=False)
 
     def partial_fit(
         self,
@@ -182,9 +171,9 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         """Present each row once, as one epoch of the schedule.
 
         The first call fixes the scaling, and takes all the `classes` if its rows lack some. A class
-        gets its prototypes from the first call that has rows of it.
+        gets prototypes from the calls that have rows of it, until it has `prototypes_per_class`.
         """
-        return self._train(X, y, classes, sample_weight, True, 1)
+        return self._train(X, y, classes, sample_weight, stream=True)
 
     def predict(self, X: ArrayLike) -> Array:
         """The class of each row's nearest prototype."""
@@ -213,16 +202,16 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def relevance_matrix_(self) -> Array:
+        check_is_fitted(self)
         if self.omega_ is None:
             raise AttributeError("Only rule='gmlvq' learns a relevance matrix.")
         with serial_blas():
             return self.omega_.T @ self.omega_
 
-    def _train(
-        self, X: Any, y: Any, classes: Any, sample_weight: Any, resume: bool, n_epochs: int
-    ) -> Self:
+    def _train(self, X: Any, y: Any, classes: Any, sample_weight: Any, *, stream: bool) -> Self:
         check_parameters(self, PARAMETER_RULES)
-        resume = resume and hasattr(self, "prototypes_")
+        resume = (stream or self.warm_start) and hasattr(self, "prototypes_")
+        n_epochs = 1 if stream else self.max_iter
         with all_or_nothing(self), thread_team(self.n_threads) as team:
             X = check_samples(self, X, team, reset=not resume)
             y = checked_labels(y, len(X))
@@ -231,7 +220,7 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
                 self.__dict__.pop("prototypes_", None)
                 training.start(self, rows, y if classes is None else classes)
             codes = training.class_codes(self, y)
-            training.add_prototypes(self, rows, codes)
+            training.add_prototypes(self, rows, codes, top_up=stream)
             training.prepare_metric(self, rows)
             fix_schedule(self)
             remedy = "Lower learning_rate or max_iter, or use rule='glvq'."
@@ -239,7 +228,7 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _query(self, X: Any, team: Team) -> tuple[Rows, Space, Array]:
-        require_fitted(self)
+        check_is_fitted(self)
         X = check_samples(self, X, team, reset=False)
         space, prototypes, omega = training.checked_state(self, X.dtype)
         if omega is not None:

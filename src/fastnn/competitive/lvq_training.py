@@ -8,22 +8,10 @@ import numpy as np
 from fastnn._core.epochs import Epochs, start_history
 from fastnn._core.kernels import kernels
 from fastnn._core.types import Array
-from fastnn._core.validation import (
-    check_shaped,
-    make_rng,
-    require_memory,
-)
-from fastnn.competitive.fitting import (
-    checked_scaling,
-    chosen_scaling,
-    prototype_labels,
-)
+from fastnn._core.validation import check_shaped, make_rng, require_memory
+from fastnn.competitive.fitting import checked_scaling, chosen_scaling, prototype_labels
 from fastnn.competitive.rows import Rows
-from fastnn.competitive.schedules import (
-    Schedule,
-    presentations,
-    value_at,
-)
+from fastnn.competitive.schedules import Schedule, presentations, value_at
 from fastnn.competitive.space import Space
 from fastnn.competitive.starts import cluster_centres
 
@@ -37,6 +25,7 @@ RULES: dict[str, Schedule] = {
     "glvq": (0.3, 0),
     "gmlvq": (0.3, 0),
 }
+LEAST_SHARE = 0.03  # of its start, at which a default rate holds, so that a stream goes on teaching
 
 
 def start(model: Any, rows: Rows, classes: Any) -> None:
@@ -59,20 +48,23 @@ def class_codes(model: Any, labels: Array) -> Array:
     return codes.astype(np.int32)
 
 
-def add_prototypes(model: Any, rows: Rows, codes: Array) -> None:
-    """Give prototypes to each class that has rows here, but none yet."""
+def add_prototypes(model: Any, rows: Rows, codes: Array, *, top_up: bool) -> None:
+    """Give prototypes to each class that has rows here but none yet, or too few if `top_up`."""
     found, labels = [], []
     if hasattr(model, "prototypes_"):
-        found, labels = (
-            [checked_state(model, rows.dtype)[1]],
-            [*class_codes(model, prototype_labels(model))],
-        )
+        found.append(checked_state(model, rows.dtype)[1])
+        labels += class_codes(model, prototype_labels(model)).tolist()
     weights = np.ones(len(codes)) if rows.weights is None else rows.weights.astype(float)
-    for code in np.setdiff1d(np.flatnonzero(np.bincount(codes, weights)), labels):
-        if not isinstance(model.init, str):
+    named = isinstance(model.init, str)
+    for code in np.flatnonzero(np.bincount(codes, weights)).tolist():
+        if code in labels and not (top_up and named):
+            continue
+        if not named:
             raise ValueError(f"init has no prototype for the class {model.classes_[code]}.")
         members = np.flatnonzero((codes == code) & (weights > 0))
-        count = min(_count_for(model, code, len(members)), len(members))
+        count = min(_count_for(model, code, len(members)) - labels.count(code), len(members))
+        if count <= 0:
+            continue
         size = min(count if model.init == "sample" else 40 * count, len(members))
         chances = None if rows.weights is None else weights[members] / weights[members].sum()
         points = rows.take(model.rng_.choice(members, size, replace=False, p=chances))
@@ -112,6 +104,7 @@ def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
     schedule = RULES[model.rule] if isinstance(model.learning_rate, str) else model.learning_rate
     cap = float(value_at(schedule, 0))
     schedule, most = (1, 1 / (cap or 1)) if model.rule == "olvq1" else (schedule, 1)
+    least = LEAST_SHARE * cap if isinstance(model.learning_rate, str) else 0
     ratio = (1 - model.window) / (1 + model.window)
     kind, relevance_rate = list(RULES).index(model.rule), model.relevance_rate / width
     rule = (kind, ratio, model.epsilon, model.steepness, cap, relevance_rate)
@@ -126,7 +119,9 @@ def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
         loss, count = 0.0, 0
         for run, progress, weights in presentations(model, len(codes), rows.weights, size):
             weights = np.ones(1) if weights is None else weights
-            rates = np.minimum(value_at(schedule, progress) * weights, most).astype(dtype)
+            rates = np.minimum(value_at(schedule, progress).clip(least) * weights, most).astype(
+                dtype
+            )
             losses = steps(
                 rows.X, space, codes, run, rates, rule, moving, labels, unit_rates, omega,
                 rows.team,
@@ -135,9 +130,9 @@ def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
             if model.rule == "gmlvq":
                 omega /= np.sqrt(np.square(omega).sum())
         moved = space.leave(moving)
-        if not float(np.abs(moved).max()) <= 1e6 * extent:
+        if not (reach := float(np.abs(moved).max()) / 1e6) <= extent:
             extent = max(extent, float(rows.X.max()), -float(rows.X.min()))
-        if not float(np.abs(moved).max()) <= 1e6 * extent:
+        if not reach <= extent:
             yield math.inf
         model.prototypes_, model.omega_ = moved, omega
         model.unit_rates_ = unit_rates if model.rule == "olvq1" else None

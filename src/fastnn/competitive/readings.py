@@ -6,20 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils.validation import check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.parameters import integer, sequence_of
-from fastnn._core.threads import thread_team
+from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_sample_weight
-from fastnn.competitive.fitting import require_fitted
 from fastnn.competitive.grid import Grid
 from fastnn.competitive.kohonen import KohonenNetwork
-from fastnn.competitive.space import DOT, MANHATTAN
+from fastnn.competitive.rows import Rows
+from fastnn.competitive.space import DOT, MANHATTAN, Space
 
 SHAPE = sequence_of(integer(1), 2)
+CACHED_VALUES = 2**14
 
 
 @lazy_on_dask
@@ -29,13 +29,20 @@ class MapReadings(KohonenNetwork):
     shape_: tuple[int, int]
     grid_: Array
 
+    def quantization_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The mean distance, not squared, from a row to its winner."""
+        with thread_team(self.n_threads) as team:
+            rows, space, prototypes = self._census(X, team, sample_weight)
+            parts = (space.distances(found[:, 0]) for _, found in rows.nearest(space, prototypes))
+            return rows.average(parts)
+
     def topographic_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of rows whose two nearest units are not neighbours.
 
         A unit has eight neighbours on a rectangular grid, and six on a hexagonal one.
         """
         with thread_team(self.n_threads) as team:
-            rows, space, prototypes = self._query(X, team, sample_weight)
+            rows, space, prototypes = self._census(X, team, sample_weight)
             grid = self._grid()
             pairs = rows.nearest(space, prototypes, min(grid.size, 2))
             return rows.average(grid.squared_distances(u[:, 0], u[:, -1]) > 2 for u, _ in pairs)
@@ -44,19 +51,26 @@ class MapReadings(KohonenNetwork):
         """Each unit's mean distance from the four or six units beside it, under the metric."""
         space, prototypes = self._state(np.float64)
         targets, (units, others) = space.targets(prototypes), self._grid().edges()
-        a, b = targets[units], targets[others]
-        terms = -a * b if space.metric == DOT else np.abs(a - b)
-        power = 1 if space.metric in (DOT, MANHATTAN) else 2
-        lengths = np.tile(space.distances((terms**power).sum(axis=1)), 2)
+        measures, step = np.empty(len(units)), 1 + CACHED_VALUES // targets.shape[1]
+        for part in (slice(start, start + step) for start in range(0, len(units), step)):
+            a, b = targets[units[part]], targets[others[part]]
+            if space.metric == DOT:
+                measures[part] = -np.einsum("ij,ij->i", a, b)
+            else:
+                a -= b
+                b = np.sign(a) if space.metric == MANHATTAN else a
+                measures[part] = np.einsum("ij,ij->i", a, b)
+        lengths = np.tile(space.distances(measures), 2)
         ends, size = np.concatenate([units, others]), len(targets)
         means = np.bincount(ends, lengths, size) / np.bincount(ends, minlength=size).clip(1)
         return means.reshape(self.shape_)
 
     def hits(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Array:
         """How many rows each unit wins, or their total weight."""
-        units = self.predict(X)
-        weights = check_sample_weight(sample_weight, len(units), float)
-        return np.bincount(units, weights, self._count_units()).reshape(self.shape_)
+        with thread_team(self.n_threads) as team:
+            rows, space, prototypes = self._census(X, team, sample_weight)
+            counts = np.bincount(rows.labels(space, prototypes), rows.weights, len(prototypes))
+        return counts.reshape(self.shape_).astype(int if sample_weight is None else float)
 
     def unit_labels(self, X: ArrayLike, y: ArrayLike) -> Array:
         """The commonest label among each unit's rows.
@@ -64,9 +78,13 @@ class MapReadings(KohonenNetwork):
         A unit that wins no row takes the label of the nearest prototype that does, so
         ``unit_labels(X, y).ravel()[predict(X_new)]`` classifies any new rows.
         """
-        units = self.predict(X)
+        with thread_team(self.n_threads) as team:
+            rows, space, prototypes = self._census(X, team)
+            units = rows.labels(space, prototypes)
         check_consistent_length(units, y)
-        classes, codes = np.unique(column_or_1d(y), return_inverse=True)
+        voters = slice(None) if rows.weights is None else rows.weights > 0
+        units = units[voters]
+        classes, codes = np.unique(column_or_1d(y)[voters], return_inverse=True)
         space, prototypes = self._state(np.float64)
         shape = (len(prototypes), len(classes))
         votes = sparse.csr_array((np.ones(len(units)), (units, codes)), shape=shape)
@@ -91,20 +109,43 @@ class MapReadings(KohonenNetwork):
         return np.reshape(labels, self.shape_)
 
     def impute(self, X: ArrayLike) -> Array:
-        """A dense copy of X, with each NaN replaced by the value of the row's winner."""
+        """A dense copy of X, with each NaN replaced by the value of the row's winner.
+
+        A row without any value gets the mean of the prototypes.
+        """
         with thread_team(self.n_threads) as team:
             rows, space, prototypes = self._query(X, team)
             filled, units = np.array(rows.take(slice(None))), rows.labels(space, prototypes)
+        filled[_blank_rows(filled)] = prototypes.mean(axis=0)
         row, column = np.nonzero(np.isnan(filled))
         filled[row, column] = prototypes[units[row], column]
         return filled
 
+    def _census(self, X: Any, team: Team, sample_weight: Any = None) -> tuple[Rows, Space, Array]:
+        """A query in which a row without any value has no weight, as it is near every unit."""
+        rows, space, prototypes = self._query(X, team, sample_weight)
+        if isinstance(rows.X, np.ndarray) and (blank := _blank_rows(rows.X)).size:
+            weights = np.ones(len(rows.X)) if rows.weights is None else rows.weights.copy()
+            weights[blank] = 0
+            if not weights.any():
+                raise ValueError("Every value of X is missing.")
+            rows.weights = weights
+        return rows, space, prototypes
+
     def _grid(self) -> Grid:
         if not hasattr(self, "shape_"):
-            require_fitted(self)
+            check_is_fitted(self)
         SHAPE.check("shape_", self.shape_)
         n_rows, n_columns = self.shape_
         return Grid(n_rows, n_columns, self.topology == "hexagonal", bool(self.toroidal))
 
     def _count_units(self) -> int:
         return self._grid().size
+
+
+def _blank_rows(X: Array) -> Array:
+    suspects = np.flatnonzero(np.isnan(X[:, 0]))
+    for column in range(1, X.shape[1]):
+        if not (suspects := suspects[np.isnan(X[suspects, column])]).size:
+            break
+    return suspects

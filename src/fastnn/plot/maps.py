@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
 
 from fastnn._core.types import Array
-from fastnn.competitive.fitting import require_fitted
 from fastnn.competitive.grid import Grid
 from fastnn.plot._axes import axes_or_new
 
@@ -37,7 +38,12 @@ def unit_values(
         Properties of the cells' `PolyCollection`, such as ``cmap``, ``clim`` or ``norm``.
     """
     ax, cells = _cells(som, ax, array=_per_unit(som, values), **style)
-    ax.figure.colorbar(cells, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+    if som.shape_[1] > 4 * som.shape_[0]:  # too low for a bar at its side
+        height = 0.04 * som.shape_[1] / som.shape_[0]
+        bar = ax.inset_axes((0, -1.75 * height, 1, height))
+        ax.figure.colorbar(cells, cax=bar, orientation="horizontal")
+    else:
+        ax.figure.colorbar(cells, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
     ax.set_title(title)
     return ax
 
@@ -100,15 +106,12 @@ def component_planes(
     -------
     ndarray of Axes
     """
-    require_fitted(som)
-    names: list[Any] = list(getattr(som, "feature_names_in_", range(som.n_features_in_)))
-    if features is None and len(names) > 64:
-        raise ValueError(f"The map has {len(names)} features: choose some with features=.")
-    chosen = np.atleast_1d(np.array(range(len(names)) if features is None else features, object))
-    columns = [names.index(feature) if isinstance(feature, str) else feature for feature in chosen]
+    check_is_fitted(som)
+    if features is None and som.n_features_in_ > 64:
+        raise ValueError(f"The map has {som.n_features_in_} features: choose some with features=.")
+    columns, titles = _columns(som, range(som.n_features_in_) if features is None else features)
     axes = _panels(ax, len(columns), som.shape_[0] / som.shape_[1])
-    for panel, column in zip(axes, columns, strict=True):
-        title = names[column] if isinstance(names[column], str) else f"feature {column}"
+    for panel, column, title in zip(axes, columns, titles, strict=True):
         unit_values(som, som.prototypes_[:, column], title=title, ax=panel, **style)
     return axes
 
@@ -117,14 +120,24 @@ def map_net(
     som: "SelfOrganizingMap",
     X: ArrayLike | None = None,
     *,
-    features: tuple[int, int] = (0, 1),
+    features: Sequence[int | str] = (0, 1),
     ax: Axes | None = None,
 ) -> Axes:
     """The prototypes, joined to their neighbours, over the rows of X, in two of the `features`."""
-    require_fitted(som)
-    ax, points = axes_or_new(ax), som.prototypes_[:, list(features)]
+    check_is_fitted(som)
+    columns, titles = _columns(som, features)
+    if len(columns) != 2:
+        raise ValueError(f"map_net needs two features; got {len(columns)}.")
+    ax, points = axes_or_new(ax), som.prototypes_[:, columns]
     if X is not None:
-        ax.plot(*np.asarray(X)[:, list(features)].T, ".", markersize=2, color="0.75", zorder=1)
+        dots = (
+            sparse.csr_array(X)[:, columns].toarray()
+            if sparse.issparse(X)
+            else np.asarray(X)[:, columns]
+        )
+        ax.plot(*dots.T, ".", markersize=2, color="0.75", zorder=1)
+    if hasattr(som, "feature_names_in_"):
+        ax.set(xlabel=titles[0], ylabel=titles[1])
     grid = Grid(*som.shape_, som.topology == "hexagonal", som.toroidal)
     ax.add_collection(LineCollection(list(points[np.transpose(grid.edges())]), linewidths=0.8))
     ax.scatter(points[:, 0], points[:, 1], s=10, zorder=3)
@@ -137,8 +150,18 @@ def label_colors(count: int) -> Array:
     return colormaps["tab10" if count <= 10 else "tab20"](np.arange(count))
 
 
+def _columns(som: "SelfOrganizingMap", features: Any) -> tuple[list[int], list[str]]:
+    """The numbers and titles of columns that are given by number or by name."""
+    width, names = som.n_features_in_, list(getattr(som, "feature_names_in_", []))
+    chosen = np.atleast_1d(np.array(features, object))
+    columns = [names.index(feature) if feature in names else feature for feature in chosen]
+    if unknown := [column for column in columns if column not in range(-width, width)]:
+        raise ValueError(f"The map has no feature {unknown[0]!r}.")
+    return columns, [names[column] if names else f"feature {column}" for column in columns]
+
+
 def _per_unit(som: "SelfOrganizingMap", values: ArrayLike) -> Array:
-    require_fitted(som)
+    check_is_fitted(som)
     if np.shape(values) not in (tuple(som.shape_), (len(som.grid_),)):
         raise ValueError(f"Expected one value per unit, {som.shape_}; got {np.shape(values)}.")
     return np.ravel(values)

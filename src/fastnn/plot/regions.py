@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
-from fastnn.competitive.fitting import require_fitted
 from fastnn.competitive.lvq_training import class_codes
 from fastnn.plot._axes import axes_or_new
 from fastnn.plot.maps import label_colors
@@ -36,7 +36,7 @@ def decision_regions(
         Rows to draw as dots, and their classes.
     ax : Axes, optional
     """
-    require_fitted(lvq)
+    check_is_fitted(lvq)
     if lvq.n_features_in_ != 2:
         raise ValueError(f"decision_regions needs two features, not {lvq.n_features_in_}.")
     points = np.vstack([lvq.prototypes_, *([] if X is None else [np.asarray(X)])])
