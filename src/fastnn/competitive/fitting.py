@@ -3,18 +3,12 @@
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped
 from fastnn.competitive.rows import Rows
-
-
-def require_fitted(model: Any) -> None:
-    if not hasattr(model, "prototypes_"):
-        raise NotFittedError(f"This {type(model).__name__} is not fitted yet: call fit first.")
 
 
 def chosen_scaling(rows: Rows, standardize: bool | str) -> tuple[Array | None, Array | None]:

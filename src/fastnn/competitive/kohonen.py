@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from fastnn._core.epochs import Epochs, run_epochs, start_history
 from fastnn._core.lazy import is_dask, lazy_on_dask, refuse_dask
@@ -22,8 +23,8 @@ from fastnn._core.validation import (
     make_rng,
     require_memory,
 )
-from fastnn.competitive.fitting import checked_scaling, require_fitted
-from fastnn.competitive.rows import Rows, Totals
+from fastnn.competitive.fitting import checked_scaling
+from fastnn.competitive.rows import Rows, Totals, blank_rows
 from fastnn.competitive.schedules import (
     SCHEDULE_EPOCHS,
     constant_or_pair,
@@ -112,7 +113,7 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def quantization_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The mean distance, not squared, from a row to its winner."""
         with thread_team(self.n_threads) as team:
-            rows, space, prototypes = self._query(X, team, sample_weight)
+            rows, space, prototypes = self._census(X, team, sample_weight)
             parts = (space.distances(found[:, 0]) for _, found in rows.nearest(space, prototypes))
             return rows.average(parts)
 
@@ -220,16 +221,27 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return (SparseRows if is_very_sparse(X) else Rows)(X, weights, gaps, team)
 
     def _state(self, dtype: Any) -> tuple[Space, Array]:
-        require_fitted(self)
+        check_is_fitted(self)
         METRIC.check("metric", self.metric)
         shape = (self._count_units(), self.n_features_in_)
         prototypes = check_shaped("prototypes_", self.prototypes_, shape, dtype)
         return Space.around(prototypes, self.metric, *checked_scaling(self)), prototypes
 
     def _query(self, X: Any, team: Team, sample_weight: Any = None) -> tuple[Rows, Space, Array]:
-        require_fitted(self)
+        check_is_fitted(self)
         rows = self._rows(X, sample_weight, team, reset=False)
         return rows, *self._state(rows.dtype)
+
+    def _census(self, X: Any, team: Team, sample_weight: Any = None) -> tuple[Rows, Space, Array]:
+        """A query in which a row without any value has no weight, as it is near every unit."""
+        rows, space, prototypes = self._query(X, team, sample_weight)
+        if isinstance(rows.X, np.ndarray) and (blank := blank_rows(rows.X)).size:
+            weights = np.ones(len(rows.X)) if rows.weights is None else rows.weights.copy()
+            weights[blank] = 0
+            if not weights.any():
+                raise ValueError("Every value of X is missing.")
+            rows.weights = weights
+        return rows, space, prototypes
 
     def _require_room(self, n_units: int) -> None:
         job = f"Training {n_units:,} units"

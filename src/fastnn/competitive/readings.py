@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.parameters import integer, sequence_of
-from fastnn._core.threads import Team, thread_team
+from fastnn._core.threads import thread_team
 from fastnn._core.types import Array
 from fastnn.competitive.grid import Grid
 from fastnn.competitive.kohonen import KohonenNetwork
-from fastnn.competitive.rows import Rows
-from fastnn.competitive.space import DOT, MANHATTAN, Space
+from fastnn.competitive.rows import blank_rows
+from fastnn.competitive.space import DOT, MANHATTAN
 
 SHAPE = sequence_of(integer(1), 2)
 CACHED_VALUES = 2**14
@@ -28,13 +28,6 @@ class MapReadings(KohonenNetwork):
 
     shape_: tuple[int, int]
     grid_: Array
-
-    def quantization_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The mean distance, not squared, from a row to its winner."""
-        with thread_team(self.n_threads) as team:
-            rows, space, prototypes = self._census(X, team, sample_weight)
-            parts = (space.distances(found[:, 0]) for _, found in rows.nearest(space, prototypes))
-            return rows.average(parts)
 
     def topographic_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of rows whose two nearest units are not neighbours.
@@ -85,14 +78,13 @@ class MapReadings(KohonenNetwork):
         voters = slice(None) if rows.weights is None else rows.weights > 0
         units = units[voters]
         classes, codes = np.unique(column_or_1d(y)[voters], return_inverse=True)
-        space, prototypes = self._state(np.float64)
         shape = (len(prototypes), len(classes))
         votes = sparse.csr_array((np.ones(len(units)), (units, codes)), shape=shape)
         majority, won = np.ravel(votes.argmax(axis=1)), np.diff(votes.indptr) > 0
         if not won.all():
             targets = space.targets(prototypes)
             with thread_team(self.n_threads) as team:
-                nearest, _ = kernels("winners", np.float64).nearest(
+                nearest, _ = kernels("winners", rows.dtype).nearest(
                     targets[~won], (space.metric, None, None), targets[won], 1, team
                 )
             majority[~won] = majority[won][nearest[:, 0]]
@@ -116,21 +108,10 @@ class MapReadings(KohonenNetwork):
         with thread_team(self.n_threads) as team:
             rows, space, prototypes = self._query(X, team)
             filled, units = np.array(rows.take(slice(None))), rows.labels(space, prototypes)
-        filled[_blank_rows(filled)] = prototypes.mean(axis=0)
+        filled[blank_rows(filled)] = prototypes.mean(axis=0)
         row, column = np.nonzero(np.isnan(filled))
         filled[row, column] = prototypes[units[row], column]
         return filled
-
-    def _census(self, X: Any, team: Team, sample_weight: Any = None) -> tuple[Rows, Space, Array]:
-        """A query in which a row without any value has no weight, as it is near every unit."""
-        rows, space, prototypes = self._query(X, team, sample_weight)
-        if isinstance(rows.X, np.ndarray) and (blank := _blank_rows(rows.X)).size:
-            weights = np.ones(len(rows.X)) if rows.weights is None else rows.weights.copy()
-            weights[blank] = 0
-            if not weights.any():
-                raise ValueError("Every value of X is missing.")
-            rows.weights = weights
-        return rows, space, prototypes
 
     def _grid(self) -> Grid:
         if not hasattr(self, "shape_"):
@@ -141,11 +122,3 @@ class MapReadings(KohonenNetwork):
 
     def _count_units(self) -> int:
         return self._grid().size
-
-
-def _blank_rows(X: Array) -> Array:
-    suspects = np.flatnonzero(np.isnan(X[:, 0]))
-    for column in range(1, X.shape[1]):
-        if not (suspects := suspects[np.isnan(X[suspects, column])]).size:
-            break
-    return suspects

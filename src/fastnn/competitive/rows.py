@@ -162,3 +162,12 @@ def merge_columns(a: Columns, b: Columns) -> Columns:
     ends = np.where([[a.weight > 0], [b.weight > 0]], [[a.low, a.high], [b.low, b.high]], np.nan)
     low, high = np.nan_to_num([np.fmin(*ends[:, 0]), np.fmax(*ends[:, 1])])
     return Columns(weight, a.mean + share * shift, np.sqrt(variance), low, high)
+
+
+def blank_rows(X: Array) -> Array:
+    """The rows that are all NaN."""
+    suspects = np.flatnonzero(np.isnan(X[:, 0]))
+    for column in range(1, X.shape[1]):
+        if not (suspects := suspects[np.isnan(X[suspects, column])]).size:
+            break
+    return suspects
