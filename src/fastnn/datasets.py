@@ -17,6 +17,8 @@ import numpy as np
 from fastnn._core.files import replacing
 from fastnn._core.types import Array
 
+__all__ = ["data_home", "fetch_usps"]
+
 USPS_URL = "https://hastie.su.domains/ElemStatLearn/datasets/"
 # Of the decompressed text, because mirrors compress it differently.
 USPS_SHA256 = {
