@@ -14,6 +14,7 @@ ctypedef fused value:
 
 cdef enum:
     BLOCK = 96
+    BAND = 96
     MOST_SUMS = 16
 
 
@@ -83,26 +84,34 @@ cdef inline void read_row(real* v, const Moments* job, Py_ssize_t row) noexcept 
 
 
 cdef void sum_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    """The upper triangle, in panels of columns."""
     cdef Moments job = (<Moments*>argument)[0]
-    cdef Py_ssize_t row, rows, left, width, size = job.size, step = row_step(size)
+    cdef Py_ssize_t row, rows, size = job.size, step = row_step(size)
     cdef Py_ssize_t start = chunk_start(chunk, job.n_chunks, job.n_rows)
     cdef Py_ssize_t end = chunk_start(chunk + 1, job.n_chunks, job.n_rows)
     cdef real* block = <real*>worker.scratch
     cdef real* sums = job.partial + chunk * size * size
     while start < end and not interrupted(worker):
-        rows, left = min(<Py_ssize_t>BLOCK, end - start), 0
+        rows = min(<Py_ssize_t>BLOCK, end - start)
         for row in range(rows):
             read_row(block + row * step, &job, start + row)
+        add_upper_triangle(sums, Matrix(block, rows, size, step, 1))
+        start += rows
+
+
+cdef inline void add_upper_triangle(real* sums, Matrix V) noexcept nogil:
+    """Of V'V, in bands of rows, so that the band's columns of V stay in the cache."""
+    cdef Py_ssize_t band, top, left, width, height, size = V.columns
+    for band in range(ceil_div(size, BAND)):
+        top = left = band * BAND
         while left < size:
             width = min(4 * LANES, size - left)
+            height = min(<Py_ssize_t>BAND, left + width - top)
             multiply_add(
-                Matrix(sums + left, left + width, width, size, 1),
-                Matrix(block, left + width, rows, 1, step),
-                Matrix(block + left, rows, width, step, 1),
+                Matrix(sums + top * size + left, height, width, size, 1),
+                Matrix(V.data + top, height, V.rows, 1, V.row_step),
+                Matrix(V.data + left, V.rows, width, V.row_step, 1),
             )
             left += width
-        start += rows
 
 
 cdef void add_up_band(void* argument, Py_ssize_t band, Worker* worker) noexcept nogil:
