@@ -178,8 +178,10 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             space, prototypes = self._state(rows.dtype)
             totals = rows.totals(space, prototypes)
             sums, counts = self._smooth(totals)
-            means = space.leave(sums / np.where(counts > 0, counts, 1)).astype(rows.dtype)
-            self.prototypes_ = means if counts.all() else np.where(counts > 0, means, prototypes)
+            means = np.divide(sums, np.where(counts > 0, counts, 1), out=np.empty_like(prototypes))
+            self.prototypes_ = space.leave(means)
+            if not counts.all():
+                np.copyto(self.prototypes_, prototypes, where=counts == 0)
             self._revive(rows, totals.counts[:, 0])
             yield totals.loss / totals.weight
 
