@@ -17,12 +17,12 @@ from fastnn._kernels.examples cimport read_examples, read_stack
 from fastnn._kernels.stack cimport Stack, layer_size, transpose_weights
 from fastnn._kernels.stochastic cimport Stochastic, run_stochastic, stochastic_scratch
 from fastnn._kernels.team cimport Team
-from fastnn._kernels.vectors cimport dot, real
+from fastnn._kernels.vectors cimport LANES, dot, real
 
 cdef enum:
     ROWS_WORTH_A_TRANSPOSITION = 6
     TRIAL_STEPS = 6
-    LEAST_SHARED_STEP = 4000000  # in cost times bytes: about ten microseconds
+    LEAST_SHARED_STEP = 60000  # vector operations: about ten microseconds
 
 
 def loss_and_gradient(layout, weights, examples, double decay, gradient, Team team not None):
@@ -81,7 +81,7 @@ cdef tuple run_epoch(
     cdef Py_ssize_t handed_over = plan_batch(batch, size)
     cdef bint transposes = batch.rule != LOSS_ONLY and size >= ROWS_WORTH_A_TRANSPOSITION
     cdef double loss = 0, squares = 0
-    cdef bint may_share = size * row_cost(&batch.stack) * sizeof(real) >= LEAST_SHARED_STEP
+    cdef bint may_share = size * row_cost(&batch.stack) >= LANES * LEAST_SHARED_STEP
     cdef bint tries = may_share and n_rows >= 4 * TRIAL_STEPS * size
     cdef Trial trial = Trial(0 if tries else -1, 0, INFINITY, INFINITY)
     batch.shared = may_share and size >= 64

@@ -1,6 +1,8 @@
+import warnings
+
 import numpy as np
 import pytest
-from sklearn import datasets
+from sklearn import datasets, neural_network
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -32,6 +34,31 @@ def test_noisy_tables_stay_close_to_ridge_regression(rng, n_rows, n_features):
         for model in (MLPRegressor(random_state=0), ridge())
     )
     assert ours > theirs - 0.06
+
+
+def test_clean_spirals_get_a_weak_penalty_and_noisy_classes_a_strong_one(rng):
+    turns = np.linspace(0.5, 4 * np.pi, 400)[:, None]
+    arm = turns * np.hstack([np.cos(turns), np.sin(turns)])
+    X, y = np.vstack([arm, -arm]), np.repeat([0, 1], 400)
+    clean = MLPClassifier(random_state=0).fit(X[::2], y[::2])
+    assert clean.score(X[1::2], y[1::2]) > 0.95
+
+    X = rng.normal(size=(3400, 15))
+    y = X[:, 0] + X[:, 1] + 1.5 * rng.normal(size=len(X)) > 0
+    noisy, peer = MLPClassifier(random_state=0), neural_network.MLPClassifier(random_state=0)
+    with warnings.catch_warnings(action="ignore"):
+        ours, theirs = (m.fit(X[:400], y[:400]).score(X[400:], y[400:]) for m in (noisy, peer))
+    assert ours > theirs
+    assert noisy.alpha_ == pytest.approx(100 * clean.alpha_)
+
+
+def test_a_wide_table_is_not_trained_past_its_fit(rng):
+    y = np.arange(540) % 4
+    X = rng.normal(size=(4, 1000))[y] + 2 * rng.normal(size=(540, 1000))
+    model = MLPClassifier(random_state=0).fit(X[:40], y[:40])
+    assert model.stop_reason_ == "converged"
+    assert model.n_iter_ < 30
+    assert model.score(X[40:], y[40:]) > 0.97
 
 
 def test_a_clean_curve_is_fitted_closely():

@@ -134,7 +134,7 @@ def test_a_stream_of_small_chunks(digits):
     for first in range(100, 1500, 5):
         model.partial_fit(X[first : first + 5], y[first : first + 5])
     assert model.score(X[1500:], y[1500:]) > 0.85
-    with pytest.raises(ValueError, match=r"not in classes_: \[11\]"):
+    with pytest.raises(ValueError, match=r"y holds \[11\]"):
         model.partial_fit(X[:1], [11])
 
 

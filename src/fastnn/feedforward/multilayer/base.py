@@ -147,7 +147,7 @@ class BaseMLP(BaseEstimator, ABC):
     ) -> Run:
         """Settle what "auto" leaves open, the split and the scaling."""
         examples, total_weight = select(everything)
-        layout, self.solver_, self.alpha_, holds_out = choices.choose(
+        layout, self.solver_, self.alpha_, holds_out, memorises = choices.choose(
             self, self._output_activation(), examples, total_weight, resumed, streaming
         )
         activations = [OUTPUT_ACTIVATIONS[code] for code in layout[:, 2].tolist()]
@@ -173,7 +173,9 @@ class BaseMLP(BaseEstimator, ABC):
         )
         examples = units.apply(examples, dtype)
         validation = validation and units.apply(validation, dtype)
-        return Run(self, layout, units, examples, total_weight, validation, seed, constant)
+        return Run(
+            self, layout, units, examples, total_weight, validation, seed, constant, memorises
+        )
 
     def _read(self, data: Any, team: Team, reset: bool, **labels: Any) -> Examples:
         X, y, weights = data

@@ -9,10 +9,12 @@ from fastnn._core.examples import Examples
 from fastnn._core.network import count_weights, make_layout
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
+from fastnn.feedforward.multilayer import penalty
 from fastnn.feedforward.multilayer.solvers import MINI_BATCH, SECOND_ORDER
 
 MOST_SECOND_ORDER_WEIGHTS = 4000
 WIDE = 100
+MANY_FEATURES = 50
 
 
 class Choices(NamedTuple):
@@ -20,6 +22,7 @@ class Choices(NamedTuple):
     solver: str
     alpha: float
     early_stopping: bool
+    memorises: bool  # so few rows for the features that a classifier soon fits them all
 
 
 def choose(
@@ -51,32 +54,29 @@ def choose(
         activation = model.activations_[:-1] if resumed else "relu" if wide else "tanh"
     layout = make_layout(model.n_features_in_, sizes, model.n_outputs_, activation, output)
 
+    rows_to_spare = n_rows >= (10_000 if _classifies(model) else 1000)
     if model.alpha != "auto":
         alpha = float(model.alpha)
     elif solver == "bayes":
         alpha = min(0.3, total_weight / 300)  # only where the estimates begin
+    elif resumed and (automatic or streaming):
+        alpha = model.alpha_
     elif not automatic:
-        alpha = model.alpha_ if streaming and resumed else 0.0
+        alpha = 0.0
     elif _classifies(model):
-        alpha = min(1.0, total_weight / 500)
-    else:  # under one prior on the weights, the penalty grows with the noise
-        alpha = 10 * _noise_share(model, examples) if narrow else min(2.0, total_weight / 50)
+        # With many features a pilot is slow, and a weaker penalty than usual does not help.
+        modest = model.n_features_in_ < MANY_FEATURES and not rows_to_spare
+        with_pilot = solver == "adam" and modest and model.augment is None
+        alpha = penalty.for_classes(model, examples, total_weight, with_pilot)
+    else:
+        alpha = penalty.for_numbers(model, examples, total_weight, with_pilot=bool(narrow))
 
     early_stopping = model.early_stopping
     if early_stopping == "auto":
-        rows_to_spare = n_rows >= (10_000 if _classifies(model) else 1000)
         early_stopping = automatic and solver in MINI_BATCH and rows_to_spare and model.tol > 0
-    return Choices(layout, solver, alpha, bool(early_stopping) and not streaming)
-
-
-def _noise_share(model: Any, examples: Examples) -> float:
-    """The share of the targets' variance that a quick, narrow Bayesian network leaves as noise."""
-    pilot = type(model)(max_iter=20, random_state=0, n_threads=model.n_threads)
-    pilot.fit(examples.inputs, examples.targets, examples.weights)
-    variance = float(np.sum(pilot.target_scaling_[1].astype(float) ** -2))
-    n_errors = examples.n_rows * model.n_outputs_
-    freedom = max(n_errors - (pilot.n_effective_weights_ or 0), 1) / n_errors
-    return min(pilot.loss_curve_[-1] / variance / freedom, 1)
+    few_rows = model.n_features_in_ >= max(n_rows / 3, MANY_FEATURES) and model.augment is None
+    memorises = automatic and solver == "adam" and examples.cross_entropy and few_rows
+    return Choices(layout, solver, alpha, bool(early_stopping) and not streaming, memorises)
 
 
 def hidden_sizes(intercepts: Any) -> list[int]:

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets, is_multilabel
-from sklearn.utils.validation import assert_all_finite, column_or_1d
+from sklearn.utils.multiclass import is_multilabel
 
+from fastnn._core.labels import number_labels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.types import Array
 from fastnn._core.validation import check_sample_weight
@@ -36,7 +36,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         Under cross-entropy it is softmax, or logistic for two classes or several labels. Under
         squared error "auto" is "tanh".
     solver : str, default="auto"
-        "auto" is "lbfgs" for a small network on up to 5,000 rows, and otherwise "adam".
+        "auto" is "lbfgs" for a small network on up to 5,000 rows, and otherwise "adam". With 50
+        features or more and at most three rows for each, that has an automatic rate of 0.001, and
+        has converged once the cross-entropy is below 100 times `tol`.
+    alpha : float or "auto", default="auto"
+        With ``solver="auto"`` it is 1, or less under 500 rows. For "adam" on 50 to 9,999 rows of
+        under 50 features, a pilot fit scales that by 0.03 to 3: more, the sooner it overfits.
     early_stopping : bool or "auto", default="auto"
         "auto" needs 10,000 rows. Each class of two rows or more is in both parts of the split.
     class_weight : dict or "balanced", optional
@@ -101,7 +106,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         outputs = self._outputs(X, only_to_rank=True)
         if self.multilabel_:
             return (self._chances(outputs) > 0.5).astype(int)
-        return self.classes_.take(outputs.argmax(1) if self.n_outputs_ > 1 else outputs[:, 0] > 0.5)
+        if self.n_outputs_ == 1:
+            return self.classes_.take(outputs[:, 0] > 0.5)
+        return self.classes_[outputs.argmax(1)]
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Each class's or label's probability.
@@ -147,43 +154,28 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def _read_targets(self, y: Any, X: Array, reset: bool, classes: Any = None) -> Array:
         y = y.toarray() if sparse.issparse(y) else np.asarray(y)
-        if y.shape[:1] != X.shape[:1]:
-            raise ValueError(f"X has {len(X)} rows, but y has the shape {y.shape}.")
         if reset:
             self.multilabel_ = y.ndim == 2 and bool(is_multilabel(y))
         if self.multilabel_:
-            return self._read_indicators(y, X.dtype, reset)
-        if y.ndim != 1 or y.dtype.kind not in "biuU":  # these need no checks, which are slow
-            y = column_or_1d(y, warn=True)
-            assert_all_finite(y, input_name="y")
-            check_classification_targets(y)
+            return self._read_indicators(y, X, reset)
+        numbers = number_labels(self, y, len(X), classes, reset)
         if reset:
-            self.classes_ = np.unique(y if classes is None else classes)
-            if len(self.classes_) < 2:
-                raise ValueError(
-                    "A classifier needs 2 classes or more, but y has only 1 class. "
-                    "partial_fit takes the full list as `classes`."
-                )
             binary = len(self.classes_) == 2 and self.loss == "cross_entropy"
             self.n_outputs_ = 1 if binary else len(self.classes_)
-        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise ValueError(f"classes={classes} differs from the first call's, {self.classes_}.")
         if len(self.classes_) != max(self.n_outputs_, 2):
             raise ValueError(f"classes_ does not match the network's {self.n_outputs_} outputs.")
-        numbers = np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1)
-        if (unknown := self.classes_[numbers] != y).any():
-            raise ValueError(f"y has classes that are not in classes_: {np.unique(y[unknown])}.")
         return numbers.astype(X.dtype)[:, None]
 
-    def _read_indicators(self, y: Array, dtype: Any, reset: bool) -> Array:
+    def _read_indicators(self, y: Array, X: Array, reset: bool) -> Array:
         if reset:
-            self.n_outputs_, self.classes_ = y.shape[1], np.arange(y.shape[1])
-        if y.shape[1:] != (self.n_outputs_,) or not np.isin(y, (0, 1)).all():
-            raise ValueError(f"y must be a table of 0 and 1, with {self.n_outputs_} columns.")
+            self.n_outputs_ = y.shape[1]
+            self.classes_: Array = np.arange(y.shape[1])
+        if y.shape != (shape := (len(X), self.n_outputs_)) or not np.isin(y, (0, 1)).all():
+            raise ValueError(f"y must be a table of 0 and 1, of the shape {shape}.")
         if self.class_weight is not None:
             raise ValueError("class_weight needs one class for each row: use sample_weight.")
         absent = -1 if self._output_activation() in ("identity", "tanh") else 0
-        return np.where(y == 1, 1, absent).astype(dtype, order="C")
+        return np.where(y == 1, 1, absent).astype(X.dtype, order="C")
 
     def _automatic_output(self) -> str:
         if self.loss == "squared_error":

@@ -39,7 +39,8 @@ class Run:
     total_weight: float
     validation: Examples | None
     seed: int  # of the split, and of the copies that are made only once
-    constant_inputs: Array | None = None
+    constant_inputs: Array | None
+    memorises: bool
     cancelled: Event = field(default_factory=Event)
 
     def start(self) -> None:
@@ -80,7 +81,9 @@ class Run:
     def train(self, max_iter: int, team: Team) -> None:
         model, state = self.model, self.model.state_
         network = Network(self.layout, state["weights"])
-        problem = Problem(model, network, self.examples, self.total_weight, team)
+        problem = Problem(
+            model, network, self.examples, self.total_weight, team, gently=self.memorises
+        )
         memory = problem.start()
         for name, fresh in memory.items() if state["solver"] == model.solver_ else ():
             stored = state["memory"][name]
@@ -178,6 +181,8 @@ class Run:
     def _epochs(self, problem: Problem) -> Epochs:
         model, state, unit = self.model, self.model.state_, self.units.of_loss
         runaway = math.inf
+        # Once the rows are memorised, hundreds more epochs only make the network worse.
+        stops_when_fitted = self.memorises and model.target_loss is None and not self._stops_early
         for loss, score in problem.epochs(state["memory"], self.seed):
             runaway = min(runaway, 1e10 * max(loss, 1))
             if not (loss < runaway and score < math.inf):
@@ -186,6 +191,8 @@ class Run:
             self._record(held_out_loss if self._stops_early else score)
             if model.target_loss is not None and loss * unit <= model.target_loss:
                 state["end"] = "target_loss"
+            elif stops_when_fitted and loss < 100 * model.tol:
+                state["end"] = "converged"
             yield loss * unit
             if reason := self._verdict() or (self.cancelled.is_set() and "interrupted"):
                 return reason

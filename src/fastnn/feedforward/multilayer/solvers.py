@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -35,6 +35,7 @@ class Problem:
     examples: Examples
     total_weight: float
     team: Team
+    gently: bool = field(default=False, kw_only=True)  # at a third of the usual rate
 
     def start(self) -> Memory:
         """The solver's memory before its first epoch."""
@@ -76,7 +77,8 @@ class Problem:
 
     @property
     def _rate(self) -> float:
-        return float(self._setting("learning_rate", LEARNING_RATES.get(self.model.solver_, 0)))
+        usual = LEARNING_RATES[self.model.solver_]
+        return float(self._setting("learning_rate", usual / 3 if self.gently else usual))
 
     def _augmented(self, rng: np.random.Generator) -> Examples:
         examples = self.examples
