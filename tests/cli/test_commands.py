@@ -96,6 +96,15 @@ def test_impute_changes_only_the_gaps(table, command, name):
     assert_array_equal(Table(Path(name), Format()).read(range(3)).X, expected)
 
 
+def test_a_link_is_written_through_and_a_dash_is_the_standard_output(table, command):
+    Path("link.csv").symlink_to("out.csv")
+    command("predict map.npz data.csv -o link.csv")
+    assert Path("out.csv").read_text() == command("predict map.npz data.csv -o -").out
+    Path("latest.npz").symlink_to("map.npz")
+    command("fit --target kind Perceptron data.csv -o latest.npz")
+    assert isinstance(fastnn.load("map.npz"), fastnn.Perceptron)
+
+
 def test_probabilities(table, command):
     command("fit MLPClassifier data.csv --target kind --set max_iter=5 -o m.npz")
     found = pd.read_csv(io.StringIO(command("predict m.npz data.csv --proba").out))
@@ -125,6 +134,8 @@ def test_progress_shows_on_a_terminal_only(table, command, monkeypatch):
         ("predict map.npz data.csv -o .", "not a plain file"),
         ("predict map.npz data.csv --proba", "has no predict_proba"),
         ("predict data.csv map.npz", "not a fastnn model file"),
+        ("predict map.npz data.csv -o out.xlsx", "workbooks are not written"),
+        ("info mlpclassifier", "Did you mean MLPClassifier?"),
         ("plot map.npz -o map.doc", "not supported"),
     ],
 )

@@ -36,11 +36,12 @@ model = "LVQClassifier"
 set = { max_iter = 3 }
 grid = { rule = ["lvq1", "glvq"] }
 """
-LONG = """
+MAPS = """
 seeds = 12
 data = { builtin = "iris" }
-models = [{ model = "SelfOrganizingMap", set = { mode = "online", max_iter = 200 } }]
+models = [{ model = "SelfOrganizingMap", set = { mode = "online" }, grid = { max_iter = [200] } }]
 """
+ENDLESS = MAPS.replace("12", "6").replace("200", "200, 1_000_000")
 EXAMPLES = sorted(Path(__file__).parents[2].glob("examples/*.toml"))
 RUN = "run study/e.toml -j 1 -o out"
 
@@ -142,9 +143,9 @@ def test_mistakes_are_refused_before_anything_runs(study, command, change, messa
 
 
 def test_a_test_file_is_matched_by_name(study, command):
-    pd.read_csv("study/iris.csv").iloc[::3, ::-1].to_csv("study/test.csv", index=False)
+    pd.read_csv("study/iris.csv").iloc[::3, ::-1].assign(e=1).to_csv("study/test.csv", index=False)
     study(("[split]\nfolds = 2", 'test_path = "test.csv"'))
-    command(RUN)
+    assert "does not use column 'e'" in command(RUN).err
     model = fastnn.LVQClassifier("lvq1", max_iter=3, random_state=3).fit(X, y)
     assert pd.read_csv("out/results.csv").accuracy[0] == pytest.approx(model.score(X[::3], y[::3]))
 
@@ -205,27 +206,47 @@ def has_ended(process):
     return True
 
 
-@pytest.mark.parametrize(
-    ("send", "sign", "code"), [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)]
-)
-def test_the_real_command_resumes_with_nothing_lost_or_repeated(study, command, send, sign, code):
-    study(text=LONG)
-    script = Path(sys.executable).with_name("fastnn")
+def stop_the_real_command(when, send, sign):
+    """Its exit code and errors, once it has left no process behind."""
     with subprocess.Popen(
-        [script, "run", "study/e.toml", "-j2", "-o", "out"],
+        [Path(sys.executable).with_name("fastnn"), "run", "study/e.toml", "-j2", "-o", "out"],
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        wait_for(stored)
-        children = psutil.Process(process.pid).children(recursive=True)
+        family = psutil.Process(process.pid)
+        wait_for(lambda: when(family))
+        children = family.children(recursive=True)
         send(process.pid, sign)
-        assert process.wait() == code
+        code = process.wait()
         wait_for(lambda: all(map(has_ended, children)))
-        assert sign != signal.SIGINT or process.stderr.read() == "fastnn: interrupted.\n"
+        return code, process.stderr.read()
+
+
+@pytest.mark.skipif(workers.available_cores() < 2, reason="one core starts no workers")
+@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGKILL])
+def test_stopping_while_the_workers_start(study, sign):
+    def is_importing(process):
+        with suppress(psutil.NoSuchProcess):
+            return "LokyProcess" in str(process.cmdline()) and process.memory_info().rss > 40e6
+
+    study(text=ENDLESS)
+    send = os.killpg if sign == signal.SIGINT else os.kill
+    found = stop_the_real_command(lambda p: any(map(is_importing, p.children())), send, sign)
+    assert sign != signal.SIGINT or found == (130, "fastnn: interrupted.\n")
+
+
+@pytest.mark.parametrize(
+    ("send", "sign", "code"), [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)]
+)
+def test_the_real_command_resumes_with_nothing_lost_or_repeated(study, command, send, sign, code):
+    study(text=ENDLESS)
+    found, errors = stop_the_real_command(lambda _: stored(), send, sign)
+    assert found == code
+    assert sign != signal.SIGINT or errors == "fastnn: interrupted.\n"
     before = stored()
-    assert 0 < len(before) < 12
+    study(text=MAPS)
     assert f"12 runs, {12 - len(before)} of them new" in command(RUN).out
     assert before.items() < stored().items()
     assert pd.read_csv("out/results.csv").seed.tolist() == list(range(12))

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import fastnn
-from fastnn.tables import text
+from fastnn.tables import table, text
 
 CLEAN = """length,Größe,price,kind
 5.1,3.5,1234.5,crème
@@ -27,8 +27,8 @@ MIRROR = "LVQClassifier --set init=sample prototypes_per_class=99 max_iter=0 sta
 pytestmark = pytest.mark.filterwarnings("ignore:The number of unique classes")
 
 
-def each_line(change, table=CLEAN):
-    return "".join(f"{change(line)}\n" for line in table.splitlines())
+def each_line(change, content=CLEAN):
+    return "".join(f"{change(line)}\n" for line in content.splitlines())
 
 
 @pytest.fixture
@@ -63,6 +63,8 @@ SAME = {
     "spaces": CLEAN.replace(",", " , "),
     "empty columns around": each_line(lambda line: f",{line},,"),
     "title": "Flowers, 2024\n\n" + CLEAN,
+    "title with commas": "Flowers of Paris, Lyon, Nice, Metz\n" + CLEAN,
+    "a line with a tab": CLEAN.replace("\n4.9", "\n\t\n4.9"),
     "title, padded": "Flowers;;;\n;;;\n" + EUROPEAN,
     "details": "Exported,today,,\n,150,,\n" + CLEAN,
     "separator line": "sep=;\n" + EUROPEAN,
@@ -85,6 +87,7 @@ def test_ordinary_forms_need_no_option(read, form):
         (EUROPEAN.split("\n", 1)[1], "--target 4"),
         ("Flowers\n" + BODY, "--target 4 --skip 1"),
         ("0,1,2,3\n" + BODY, "--target 3 --header"),
+        (BODY.encode("utf-8-sig"), "--target 4 --encoding utf8"),
         (CLEAN.encode("mac_roman"), "--target kind --encoding mac_roman"),
         (CLEAN.replace(",", "  "), "--target kind --sep ' '"),
         (EUROPEAN.replace("1234", "1.234"), "--target kind --thousands ."),
@@ -129,6 +132,11 @@ def test_other_formats(read, command):
         (each_line(lambda line: f"1,{line}")[2:], "has 4 cells, but the rows have 5"),
         (CLEAN.replace("price", "length"), "shares the name 'length'"),
         ("0,1,2,3\n" + BODY, "--header or --no-header"),
+        ("0,1\n0.5,1\n2,3\n", "--header or --no-header"),
+        ("400.5,401,401.5,402\n1,3,2,5\n2,1,3,4\n", "--header or --no-header"),
+        ("99,80,71,60,52,40,31,20\n" + "1,3,2,5,2,1,3,4\n" * 2, "--header or --no-header"),
+        ("x,kind\n1.5,1\n2.5,NA\n3.5,2\n", "row 3, column 'kind': the label is missing"),
+        ("x,,kind\n" + "1,,a\n" * 30_000 + "1,2,a\n", "row 30002 fills column 2"),
         ("Flowers\n" + BODY, "--skip 1"),
         ('x,kind\n"1,200",a\n"3,400",b\n', "may mark decimals or thousands"),
         ("x;kind\n1.200;a\n3.400;b\n", "may mark decimals or thousands"),
@@ -136,6 +144,7 @@ def test_other_formats(read, command):
         ("", "no table"),
         (b"\x81\x8d\x00\xff" * 9, "--encoding"),
     ],
+    ids=lambda value: repr(value[:30]),
 )
 def test_doubt_and_faults_are_named_in_one_line(read, content, message):
     error = read(content, code=1).splitlines()[-1]
@@ -154,7 +163,7 @@ def test_nothing_is_dropped_in_silence(read):
 
 @pytest.mark.parametrize("row", [2, 1001, 1002, 3001])
 def test_a_fault_is_found_in_any_chunk(read, monkeypatch, row):
-    monkeypatch.setattr(text, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(table, "CHUNK_CELLS", 1)
     monkeypatch.setattr(text, "HEAD_CHARACTERS", 100)
     lines = ["x,y,kind", *["1.5,2.5,a"] * 3000]
     for fault in ("1,5,2.5,a", "1.5,2,5,0,a", "1.5,a", "1.5,two,a"):
@@ -171,6 +180,23 @@ def test_a_row_of_missing_values_is_a_row(command):
     Path("data.csv").write_text("x,y\n1,2\nNA,NA\n,2\n1,?\n")
     command("fit SelfOrganizingMap data.csv --set shape=1 -o m.npz")
     assert command("impute m.npz data.csv").out == '"x","y"\n' + "1,2\n" * 4
+
+
+@pytest.mark.parametrize(
+    ("labels", "written"),
+    [
+        ("-1 +1", "-1 1"),
+        ("1.5 2.0", '"1.5" "2.0"'),
+        ("-1,5 2,25", '"-1.5" "2.25"'),
+        ("1,0 2,0", "1 2"),
+        ("1.000000000000000000e+00 1.200000000000000000e+01", "1 12"),
+        ("+ -", '"+" "-"'),
+        ("1.1 1.10", '"1.1" "\'1.10"'),
+    ],
+)
+def test_labels_that_look_like_numbers(read, command, labels, written):
+    read("x;kind\n0;{}\n1;{}\n".format(*labels.split()))
+    assert command("predict m.npz data.csv").out.split() == ['"kind"', *written.split()]
 
 
 def test_labels_stay_text_and_are_read_back(read, command):

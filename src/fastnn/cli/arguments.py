@@ -44,7 +44,7 @@ def make_parser() -> Parser:
 
     fit = command("fit", "models:fit", "train a model on a table, and save it")
     fit.add_argument("model", metavar="MODEL", help=", ".join(MODELS))
-    _add_data(fit, "the labels or values to learn; an associator's unconditioned stimulus")
+    _add_data(fit, "the labels, values or unconditioned stimulus to learn")
     fit.add_argument(
         "--set",
         type=_setting,
@@ -93,7 +93,13 @@ def _add_data(command: Any, target_help: str) -> None:
         "data", type=Path, metavar="DATA", help="CSV or TSV (also gzipped), Parquet or .npy"
     )
     columns = command.add_argument_group("columns, by name or by number from 1")
-    columns.add_argument("--target", metavar="COLUMN", help=target_help, **_many())
+    columns.add_argument(
+        "--target",
+        metavar="COLUMN",
+        help=f"{target_help}; repeat it for several",
+        action="append",
+        default=[],
+    )
     columns.add_argument("--drop", metavar="COLUMN", help="columns to leave out", **_many())
     text = command.add_argument_group("the form of a text file, where it is not found by itself")
     text.add_argument("--encoding", help="such as cp1250 or shift_jis")

@@ -11,14 +11,15 @@ import numpy as np
 
 import fastnn
 from fastnn import model_files
-from fastnn._core.catalog import MODELS, class_named
+from fastnn._core.catalog import MODELS, class_named, refuse_unknown
 
 
 def info(arguments: Namespace) -> None:
     if arguments.subject is None:
         fastnn.show_config()
         print(f"{'models':<13}{', '.join(MODELS)}")
-    elif arguments.subject in MODELS:
+    elif arguments.subject.isalnum() and not Path(arguments.subject).is_file():
+        refuse_unknown([arguments.subject], MODELS, "There is no file or model")
         print(inspect.getdoc(class_named(arguments.subject)))
     else:
         model, metadata, version = model_files.read(Path(arguments.subject))

@@ -1,7 +1,6 @@
 """fastnn fit, predict, transform and impute."""
 
 import sys
-import warnings
 from argparse import Namespace
 from collections.abc import Collection, Mapping
 from dataclasses import fields
@@ -15,6 +14,8 @@ from fastnn._core.catalog import build_model, parse_value
 from fastnn._core.types import Array
 from fastnn.cli.paths import prepare_output
 from fastnn.tables import Examples, Format, Table, roles, write_table
+from fastnn.tables.text import note
+from fastnn.tables.writing import WORKBOOKS
 
 
 def fit(arguments: Namespace) -> None:
@@ -24,7 +25,7 @@ def fit(arguments: Namespace) -> None:
     table = _open(arguments)
     if roles.needs_target(model) and not arguments.target:
         raise ValueError(f"{arguments.model} needs --target COLUMN. {table.listing()}")
-    features, targets = roles.Roles.choose(table, arguments.target, arguments.drop)
+    features, targets = table.choose(arguments.target, arguments.drop)
     examples = table.read(
         features,
         targets if roles.learns_from_target(model) else (),
@@ -61,7 +62,10 @@ def apply(arguments: Namespace) -> None:
             )
     if not hasattr(model, "taps_" if roles.is_filter(model) else "n_features_in_"):
         raise ValueError(f"The model in {arguments.model} has not been fitted.")
-    prepare_output(arguments.output, arguments.data, arguments.model)
+    output = None if str(arguments.output) == "-" else arguments.output
+    if output and output.suffix.lower() in WORKBOOKS:
+        raise ValueError(f"{output}: workbooks are not written. Give -o a name with .csv.")
+    prepare_output(output, arguments.data, arguments.model)
 
     trained_on = metadata.get("fastnn fit", {})
     names = list(getattr(model, "feature_names_in_", _names(trained_on, "features")))
@@ -77,9 +81,9 @@ def apply(arguments: Namespace) -> None:
     if proba:
         header += [f"p({label})" for label in model.classes_]
         values += list(model.predict_proba(inputs).T)
-    write_table(header, values, arguments.output)
-    if arguments.output:
-        print(f"Wrote {len(X):,} rows to {arguments.output}")
+    write_table(header, values, output)
+    if output:
+        print(f"Wrote {len(X):,} rows to {output}")
 
 
 def _open(arguments: Namespace, names: Collection[str] = ()) -> Table:
@@ -97,32 +101,19 @@ def _match(
 ) -> list[int]:
     """The model's columns in the table: by name if both have names, or else by position."""
     dropped = set(map(table.find, [*arguments.target, *arguments.drop]))
-    left = table.others(dropped)
     if names and table.names:
-        found = [table.named(name, dropped) for name in names]
-        if lacking := [name for name, j in zip(names, found, strict=True) if j is None]:
-            more = f" and {len(lacking) - 1} more" * (len(lacking) > 1)
-            raise ValueError(
-                f"{table.path}: the model needs the column {lacking[0]!r}{more}. {table.listing()}"
-            )
-        columns = [j for j in found if j is not None]
-        if len(set(columns)) < len(columns):
-            raise ValueError(f"{table.path}: the model's names differ only in case: match them.")
-        unused = set(left) - {*columns, *map(table.named, _names(trained_on, "targets"))}
-        if unused:
-            ignored = table.titles(sorted(unused))
-            warnings.warn(f"{table.path}: the model does not use column {ignored}.", stacklevel=1)
-        return columns
+        return table.match(names, dropped, spare=_names(trained_on, "targets"))
 
+    left = table.others(dropped)
     width = getattr(model, "n_features_in_", len(trained_on.get("features", left)))
     if len(left) == width:
         return left
     if not dropped and table.width == trained_on.get("width"):
         taken = table.titles(trained_on["features"])
-        warnings.warn(f"{table.path}: using column {taken}, as in training.", stacklevel=1)
+        note(table.path, f"using column {taken}, as in training")
         return trained_on["features"]
-    raise ValueError(
-        f"{table.path}: the model takes {width} columns, but there are {len(left)}. Without "
+    raise table.error(
+        f"the model takes {width} columns, but there are {len(left)}. Without "
         f"names on both sides they go by position; --drop leaves columns out."
     )
 

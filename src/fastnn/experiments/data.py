@@ -70,16 +70,16 @@ def _files(description: Description, **options: Any) -> list[Examples]:
         np.ravel(source.get(key, [])).astype(str).tolist() for key in ("target", "drop")
     )
     first, *others = (Table(path, given, [*target, *drop]) for path in description.files)
-    columns = roles.Roles.choose(first, target, drop)
-    parts = [first.read(*columns, **options)]
-    first.refuse_empty(parts[0].X, columns.features)
+    features, targets = first.choose(target, drop)
+    parts = [first.read(features, targets, **options)]
+    first.refuse_empty(parts[0].X, features)
     for table in others:
-        matched = columns
+        found = [*features, *targets]
         if first.names and table.names:
-            matched = roles.Roles(*([table.find(first.names[j]) for j in js] for js in columns))
+            found = table.match([first.names[j] for j in found], spare=first.names)
         elif table.width != first.width:
-            raise ValueError(f"{table.path} has {table.width} columns, not {first.width}.")
-        parts.append(table.read(*matched, **options))
+            raise table.error(f"there are {table.width} columns, not {first.width}.")
+        parts.append(table.read(found[: len(features)], found[len(features) :], **options))
     return parts
 
 

@@ -4,10 +4,11 @@ import os
 import signal
 import time
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from threading import Thread
 from typing import Any, TypeAlias
 
@@ -46,32 +47,44 @@ def on_this_machine(runs: Sequence[Run], data: Data, jobs: int | None) -> Outcom
 
 
 def _in_processes(runs: Sequence[Run], data: Data, jobs: int, n_threads: int) -> Outcomes:
-    with parallel_config("loky", inner_max_num_threads=n_threads):
-        parallel = Parallel(
-            jobs,
-            return_as="generator_unordered",
-            batch_size=1,
-            initializer=_follow,
-            initargs=(os.getpid(),),
-        )
-        outcomes = parallel(delayed(execute)(run, data, n_threads) for run in runs)
-    try:
+    with ExitStack() as stack:
+        with parallel_config("loky", inner_max_num_threads=n_threads), _ctrl_c_held_back():
+            outcomes = Parallel(
+                jobs,
+                return_as="generator_unordered",
+                batch_size=1,
+                initializer=_follow,
+                initargs=(os.getpid(),),
+            )(delayed(execute)(run, data, n_threads) for run in runs)
+            stack.callback(_cancel, outcomes)
         for outcome in outcomes:  # noqa: UP028  (yield from would close it, with the warning)
             yield outcome
+
+
+def _cancel(outcomes: Outcomes) -> None:
+    with warnings.catch_warnings(action="ignore"):  # that the remaining tasks are cancelled
+        outcomes.close()
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """Processes that start meanwhile inherit this, and leave Ctrl-C to their parent."""
+    resource_tracker.ensure_running()  # its start would unblock the signal
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
     finally:
-        with warnings.catch_warnings(action="ignore"):  # that the remaining tasks are cancelled
-            outcomes.close()
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it."""
+    """Do not outlive the parent."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     Thread(target=watch, daemon=True).start()
 
 

@@ -5,8 +5,11 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, islice
 from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from fastnn._core.parameters import BOOLEAN, NONE, Rule, integer
 
@@ -40,10 +43,11 @@ class Format:
 
 
 class Layout(NamedTuple):
-    titles: list[int]  # the rows above the table that hold something, from 0
-    header: Row | None
+    title: str  # the first thing that is written above the table
+    header: Row  # empty if there is none
     start: int  # the first row of data
     width: int  # up to the last column in use
+    vacant: list[int]  # columns with neither a name nor a value
     decimal: str
 
 
@@ -58,50 +62,46 @@ def folded(name: str) -> str:
 
 def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[str]) -> Layout:
     """`known` holds names that the header is expected to have."""
-    rows = [[tidy(cell) for cell in row] for row in rows]
+    rows, known = [list(map(str.strip, row)) for row in rows], set(map(folded, known))
     filled = [i for i in range(given.skip or 0, len(rows)) if any(rows[i])]
     if not filled:
         raise ValueError("the file holds no table.")
     body = [rows[i] for i in filled if any(map(NUMBER.fullmatch, rows[i]))]
     body = body[len(body) // 2 :] or [rows[filled[-1]]]
-    numeric = _numeric_columns(body)
-    top = filled[0] if given.skip is not None else _top(rows, filled, body, numeric)
+    numeric = _numeric_columns(body[:20])
+    top = filled[0] if given.skip is not None else _top(rows, filled, body, numeric, known)
     below = [rows[i] for i in filled if i > top]
     has_header = given.header
     if has_header is None:
         has_header = _is_header(rows[top], top, below, numeric, known)
 
-    titles = [i for i in filled if i < top]
-    if titles and not has_header and given.header is None:
+    title = sep.join(filter(None, rows[filled[0]]))[:60] if filled[0] < top else ""
+    if title and not has_header and given.header is None:
         raise ValueError(
-            f"row {titles[-1] + 1} ({sep.join(rows[titles[-1]])!r:.60}) is either a title or a "
-            f"header that lacks names. Give --skip {top} if it is a title. Or check --sep: a "
-            f"single column with decimal commas needs --sep ';'."
+            f"row {filled[0] + 1} ({title!r}) is either a title or a header that lacks names. "
+            f"Give --skip {top} if it is a title. Or check --sep: a single column with decimal "
+            f"commas needs --sep ';'."
         )
-    data = below if has_header else [rows[top], *below]
-    width = _extent(rows[top]) if has_header else 0
-    width = max([width, *(j + 1 for j in used_columns(data))])
-    if has_header and len(rows[top]) < width:
+    header, data = (rows[top], below) if has_header else ([], [rows[top], *below])
+    used = _used_columns(data) | _used_columns([header])
+    width = max(used) + 1
+    if has_header and len(header) < width:
         raise ValueError(
-            f"the header in row {top + 1} has {len(rows[top])} cells, but the rows have {width}. "
+            f"the header in row {top + 1} has {len(header)} cells, but the rows have {width}. "
             f"Add the missing name (row names need one too), or check --sep."
         )
+    vacant = [j for j in range(width) if j not in used and has_header]
     decimal = given.decimal or {".": ",", ",": "."}.get(given.thousands or "")
-    decimal = decimal or _decimal_mark([cell for row in data for cell in row], sep)
-    return Layout(
-        titles, rows[top][:width] if has_header else None, top + has_header, width, decimal
-    )
+    decimal = decimal or _decimal_mark(data, sep)
+    return Layout(title, header[:width], top + has_header, width, vacant, decimal)
 
 
-def _extent(row: Row) -> int:
-    return max((j + 1 for j, cell in enumerate(row) if cell), default=0)
-
-
-def used_columns(rows: Sequence[Row]) -> set[int]:
+def _used_columns(rows: Sequence[Row]) -> set[int]:
     """Those with a value in some row of the usual length."""
-    lengths = Counter(len(row) for row in rows if row)
+    lengths = Counter(map(len, rows))
     usual = max(lengths, key=lengths.__getitem__, default=0)
-    return {j for row in rows if len(row) == usual for j, cell in enumerate(row) if cell}
+    columns = zip(*(row for row in rows if len(row) == usual), strict=True)
+    return {j for j, cells in enumerate(columns) if any(cells)}
 
 
 def _numeric_columns(body: Sequence[Row]) -> set[int]:
@@ -120,9 +120,11 @@ def _count(row: Row, numeric: set[int]) -> tuple[int, int]:
     return n_numbers, len(cells) - n_numbers
 
 
-def _top(rows: Sequence[Row], filled: list[int], body: Sequence[Row], numeric: set[int]) -> int:
+def _top(
+    rows: Sequence[Row], filled: list[int], body: Sequence[Row], numeric: set[int], known: set[str]
+) -> int:
     """The table's first row. Above it is only what is too narrow, or set off by a blank row."""
-    used = used_columns(body)
+    used = _used_columns(body)
     enough = min(len(used), max(2, 3 * len(used) // 4, len(used) - 3))  # an index may lack a name
     wide: list[int] = []  # the last run of wide rows that are not data
     sparse: list[int] = []  # data with many gaps, or else details such as "Rows,150,,,"
@@ -132,7 +134,8 @@ def _top(rows: Sequence[Row], filled: list[int], body: Sequence[Row], numeric: s
         if n_numbers > n_words:
             if is_wide or wide:
                 all_words = [k for k in wide if not _count(rows[k], numeric)[0]]
-                return (all_words or wide or sparse or [i])[0]
+                named = [k for k in all_words if known & set(map(folded, rows[k]))]
+                return (named or all_words or wide or sparse or [i])[0]
             sparse += [i] * (len(rows[i]) > max(used, default=0))
         elif is_wide:
             wide = [*wide, i] if wide and wide[-1] == i - 1 else [i]
@@ -140,14 +143,16 @@ def _top(rows: Sequence[Row], filled: list[int], body: Sequence[Row], numeric: s
 
 
 def _is_header(
-    row: Row, index: int, below: Sequence[Row], numeric: set[int], known: Collection[str]
+    row: Row, index: int, below: Sequence[Row], numeric: set[int], known: set[str]
 ) -> bool:
     n_numbers, n_words = _count(row, numeric)
-    names = set(map(folded, known)) & set(map(folded, row))
+    names = known & set(map(folded, row))
     is_named = not all(map(NUMBER.fullmatch, names)) or len(names) >= max(n_numbers, 3)
     if n_words > n_numbers or not numeric or is_named:
         return True
-    if n_words or (below and _looks_like_names(row, below[0], numeric)):
+    counts = list(filter(None, row)) == ["0", "1"] and not set(chain(*below)) <= {"0", "1"}
+    is_scale = below and _is_scale(row, numeric) and not _is_scale(below[0], numeric)
+    if n_words or counts or is_scale:
         raise ValueError(
             f"row {index + 1} ({', '.join(row[:4])}{', ...' * (len(row) > 4)}) may be the "
             f"columns' names or their first values. Give --header or --no-header."
@@ -155,35 +160,22 @@ def _is_header(
     return False
 
 
-def _looks_like_names(row: Row, next_row: Row, numeric: set[int]) -> bool:
+def _is_scale(row: Row, numeric: set[int]) -> bool:
     """Columns are often named 0, 1, 2, or by years or wavelengths."""
-
-    def rises_evenly(cells: Row) -> bool:
-        values = [int(cell) for cell in cells if cell.isdecimal()]
-        steps = {b - a for a, b in pairwise(values)}
-        enough = len(values) > 2 or values == [0, 1]
-        return enough and len(values) == len(cells) and len(steps) == 1 and min(steps) > 0
-
-    first, second = ([c for j, c in enumerate(r) if j in numeric and c] for r in (row, next_row))
-    binary = {*first, *second} <= {"0", "1"}
-    return rises_evenly(first) and not rises_evenly(second) and not binary
+    cells = [cell.replace(",", ".") for j, cell in enumerate(row) if j in numeric and cell]
+    steps = np.diff(pd.to_numeric(cells, errors="coerce").astype(float))
+    if len(steps) < 2 or not ((steps > 0).all() or (steps < 0).all()):
+        return False
+    return len(steps) > 6 or np.allclose(steps, steps[0] if len(steps) > 2 else abs(steps[0]))
 
 
-def _decimal_mark(cells: Sequence[str], sep: str) -> str:
-    marked = [match for match in map(DECIMAL.fullmatch, cells) if match]
-    sure = Counter(
-        match[1]
-        for match in marked
-        if match[0].count(match[1]) == 1 and not MAYBE_THOUSANDS.fullmatch(match[0])
-    )
-    if sure:
-        return sure.most_common(1)[0][0]
+def _decimal_mark(rows: Sequence[Row], sep: str) -> str:
+    marked = list(islice(filter(None, map(DECIMAL.fullmatch, chain(*rows))), 1000))
     usual = "," if sep == ";" else "."
-    if doubtful := next(
-        (m for m in marked if m[1] != usual and MAYBE_THOUSANDS.fullmatch(m[0])), None
-    ):
-        raise ValueError(
-            f"the {doubtful[1]!r} in {doubtful[0]!r} may mark decimals or thousands. "
-            f"Give --decimal {doubtful[1]} or --thousands {doubtful[1]}"
-        )
+    doubtful = [match for match in marked if MAYBE_THOUSANDS.fullmatch(match[0])]
+    if sure := Counter(m[1] for m in set(marked) - set(doubtful) if m[0].count(m[1]) == 1):
+        return max(usual + ".,", key=sure.__getitem__)
+    for cell, mark in (match.group(0, 1) for match in doubtful if match[1] != usual):
+        advice = f"Give --decimal {mark} or --thousands {mark}"
+        raise ValueError(f"the {mark!r} in {cell!r} may mark decimals or thousands. {advice}")
     return usual if any(match[1] == usual for match in marked) else "."

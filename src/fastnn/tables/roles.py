@@ -1,23 +1,12 @@
 """What a model makes of a table's columns."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from fastnn.tables.table import Examples, Table
-
-
-class Roles(NamedTuple):
-    features: list[int]
-    targets: list[int]
-
-    @classmethod
-    def choose(cls, table: Table, targets: Sequence[str], drop: Iterable[str]) -> Self:
-        found = [table.find(name) for name in targets]
-        return cls(table.features({*found, *map(table.find, drop)}), found)
+from fastnn.tables.table import Examples
 
 
 def is_filter(model: Any) -> bool:

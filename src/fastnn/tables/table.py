@@ -2,11 +2,8 @@
 
 import csv
 import re
-import unicodedata
-import warnings
 import zlib
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from gzip import BadGzipFile
 from pathlib import Path
@@ -14,15 +11,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from fastnn._core.types import Array
 from fastnn.tables.layout import MISSING, NUMBER, Format, folded, tidy
-from fastnn.tables.text import CHUNK_CELLS, TextSource
-from fastnn.tables.writing import unguarded
+from fastnn.tables.text import TextSource, note
+from fastnn.tables.writing import PARQUET, WORKBOOKS, unguarded
 
-WHOLE_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,14})(\.0+)?")
+CHUNK_CELLS = 2**18
+PLAIN_NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,14})(\.[0-9]+([eE][-+]0[0-9])?)?")
 WORDS = {**dict.fromkeys(map(str.lower, MISSING), "nan"), "true": "1", "false": "0"}
-SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
+REMEDIES = {  # by whether the cell is a number under some other convention
+    True: "Say how the file is written, with --decimal, --thousands or --sep.",
+    False: "Mend the cell. If the column holds no numbers, give it as --target or --drop it; "
+    "if the row is not data, delete it or --skip it.",
+}
 
 
 class Examples(NamedTuple):
@@ -53,11 +56,10 @@ class ArraySource:
                 self.frame = self.frame.reset_index()
         self.width = self.frame.shape[1]
         unnamed = isinstance(self.frame.columns, pd.RangeIndex) and path.suffix.lower() == ".npy"
-        self.header = None if unnamed else list(self.frame.columns)
+        self.header = [] if unnamed else list(self.frame.columns)
         self.frame.index, self.frame.columns = range(1, len(self.frame) + 1), range(self.width)
 
-    def chunks(self, text_columns: Collection[int], progress: bool) -> Iterator[pd.DataFrame]:
-        size = max(CHUNK_CELLS // max(self.width, 1), 1000)
+    def chunks(self, size: int, text_columns: Collection[int]) -> Iterator[pd.DataFrame]:
         return (self.frame.iloc[i : i + size] for i in range(0, len(self.frame), size))
 
 
@@ -71,12 +73,12 @@ class Table:
         with self._blamed():
             if path.exists() and not path.is_file():
                 raise ValueError("this is not a plain file, which can be read more than once.")
-            if suffix in SPREADSHEETS:
+            if suffix in WORKBOOKS:
                 raise ValueError("workbooks are not read. Save the sheet as CSV.")
-            typed = suffix in (".npy", ".parquet", ".pq")
+            typed = suffix in (".npy", *PARQUET)
             self.source = ArraySource(path) if typed else TextSource(path, given, known)
         self.width = self.source.width
-        self.names = [self._text(name) for name in self.source.header or ()]
+        self.names = [self._text(name) for name in self.source.header]
         self._by_name: dict[str, list[int]] = {}
         for j, name in enumerate(self.names):
             self._by_name.setdefault(folded(name), []).append(j)
@@ -87,18 +89,48 @@ class Table:
         if found is None and column.isdecimal() and 1 <= int(column) <= self.width:
             return int(column) - 1
         if found is None:
-            raise ValueError(f"{self.path}: there is no column {column!r}. {self.listing()}")
+            raise self.error(f"there is no column {column!r}. {self.listing()}")
         return found
 
     def named(self, name: str, dropped: Collection[int] = ()) -> int | None:
         alike = [j for j in self._by_name.get(folded(name), []) if j not in dropped]
         found = [j for j in alike if self.names[j] == name] or alike
         if len(found) > 1:
-            raise ValueError(
-                f"{self.path}: columns {found[0] + 1} and {found[1] + 1} are both named {name!r}. "
-                f"Rename one, or --drop it by its number."
-            )
+            which = f"column {found[1] + 1} shares the name {name!r} with column {found[0] + 1}"
+            raise self.error(f"{which}. Rename one, or --drop it by its number.")
         return found[0] if found else None
+
+    def choose(self, targets: Iterable[str], drop: Iterable[str]) -> tuple[list[int], list[int]]:
+        """The features and targets for training. With a header, each needs a name of its own."""
+        found = list(map(self.find, targets))
+        left_out = {*found, *map(self.find, drop)}
+        if not (features := self.others(left_out)):
+            raise self.error(f"no column is left to learn from. {self.listing()}")
+        for j in features if self.names else ():
+            if not (name := self.names[j]) or name.startswith("Unnamed: "):
+                handle = repr(name) if str(j + 1) in self.names else j + 1
+                advice = f"Leave it out with --drop {handle}, or give it a name."
+                raise self.error(f"column {j + 1} has no name; it may be an index. {advice}")
+            self.named(name, left_out)
+        return features, found
+
+    def match(
+        self, names: Sequence[str], dropped: Collection[int] = (), spare: Iterable[str] = ()
+    ) -> list[int]:
+        """The columns of these names. A note tells of any other that is not dropped or spare."""
+        found = []
+        for name in names:
+            if (j := self.named(name, dropped)) is None:
+                raise self.error(f"the model needs the column {name!r}. {self.listing()}")
+            found.append(j)
+        if len(set(found)) < len(found):
+            raise self.error("the model's names differ only in case: match them.")
+        if unused := self.others({*found, *dropped, *map(self.named, spare)}):
+            note(self.path, f"the model does not use column {self.titles(unused)}")
+        return found
+
+    def error(self, message: object) -> ValueError:
+        return ValueError(f"{self.path}: {message}")
 
     def listing(self) -> str:
         if not self.names:
@@ -109,26 +141,9 @@ class Table:
         shown = [repr(self.names[j]) if self.names and self.names[j] else j + 1 for j in columns]
         return ", ".join(map(str, shown[:12])) + f" and {len(shown) - 12} more" * (len(shown) > 12)
 
-    def others(self, left_out: Collection[int]) -> list[int]:
+    def others(self, left_out: Collection[int | None]) -> list[int]:
         """Columns with neither a name nor a value are margins, and do not count."""
         return [j for j in range(self.width) if j not in left_out and j not in self.source.vacant]
-
-    def features(self, left_out: Collection[int]) -> list[int]:
-        """The other columns, for training: with a header, each must have a name of its own."""
-        columns = self.others(left_out)
-        if not columns:
-            raise ValueError(f"{self.path}: no column is left to learn from. {self.listing()}")
-        names = {j: self.names[j] for j in columns} if self.names else {}
-        counts = Counter(names.values())
-        for j, name in names.items():
-            if not name or name.startswith("Unnamed: ") or counts[name] > 1:
-                fault = f"shares the name {name!r}" if name and counts[name] > 1 else "has no name"
-                handle = repr(name) if str(j + 1) in self.names else j + 1
-                raise ValueError(
-                    f"{self.path}: column {j + 1} {fault} in the header; it may be an index. "
-                    f"Leave it out with --drop {handle}, or give it a name."
-                )
-        return columns
 
     def read(
         self,
@@ -143,8 +158,11 @@ class Table:
             raise ValueError(f"Labels come from one column, not from {self.titles(targets)}.")
         # A buffer grows in place, so the numbers are never held twice.
         buffer, parts = bytearray(), []
-        with self._blamed():
-            for chunk in self.source.chunks(targets if labels else (), self.progress):
+        size = max(CHUNK_CELLS // max(self.width, 1), 1000)
+        bar = tqdm(desc="Reading", unit=" rows", disable=not self.progress, leave=False, delay=1)
+        with self._blamed(), bar:
+            for chunk in self.source.chunks(size, targets if labels else ()):
+                bar.update(len(chunk))
                 block = self._numbers(chunk, features, allow_nan)
                 buffer += block.data
                 if labels and targets:
@@ -163,24 +181,21 @@ class Table:
     def refuse_empty(self, X: Array, features: Sequence[int]) -> None:
         for k in np.flatnonzero(np.isnan(X[0])).tolist():
             if np.isnan(X[:, k]).all():
-                column = self.titles([features[k]])
-                raise ValueError(f"{self.path}: column {column} has no values. --drop it.")
+                raise self.error(f"column {self.titles([features[k]])} has no values. --drop it.")
 
     def _numbers(self, chunk: pd.DataFrame, columns: Sequence[int], allow_nan: bool) -> Array:
-        cells = chunk[list(columns)]
-        dtype = np.float32 if (cells.dtypes == np.float32).all() else np.float64
-        for j, kind in cells.dtypes.items():
+        cells = chunk.take(columns, axis=1)
+        kinds = cells.dtypes.tolist()
+        dtype = np.float32 if set(kinds) == {np.dtype("float32")} else np.float64
+        for j, kind in zip(columns, kinds, strict=True):
             if kind.kind not in "biuf":
-                cells = cells.copy(deep=False)
-                cells[j] = self._parse(cells[j], j)
+                cells[j] = self._parse(chunk[j], j)
         block = np.ascontiguousarray(cells.to_numpy(dtype, na_value=np.nan))
         if (bad := np.isinf(block) if allow_nan else ~np.isfinite(block)).any():
             i, k = np.argwhere(bad)[0]
-            fault = "is infinite" if np.isinf(block[i, k]) else "is missing"
-            raise ValueError(
-                f"{self._place(chunk.index[i], columns[k])}: the value {fault}, which this model "
-                f"cannot take. Mend the cell, delete the row or --drop the column."
-            )
+            fault = "infinite" if np.isinf(block[i, k]) else "missing"
+            advice = "which this model cannot take. Mend the cell, or delete the row."
+            raise self._at(chunk.index[i], columns[k], f"the value is {fault}, {advice}")
         return block
 
     def _parse(self, cells: pd.Series, column: int) -> Array:
@@ -194,54 +209,42 @@ class Table:
             try:
                 values.append(float(WORDS.get(text.lower()) or text.translate(plain)))
             except ValueError:
-                raise ValueError(
-                    f"{self._place(row, column)}: {text[:40]!r} is not a number. {_remedy(text)}"
-                ) from None
+                fault = f"{text[:40]!r} is not a number. {REMEDIES[bool(NUMBER.fullmatch(text))]}"
+                raise self._at(row, column, fault) from None
         return np.array(values)
 
     def _labels(self, cells: pd.Series, column: int) -> Array:
         """Whole numbers if all are written as such, or else text: 007 is not 7."""
         codes, found = pd.factorize(cells)
         names = [self._text(name) for name in found]
-        if (empty := np.array([*(not name for name in names), True])[codes]).any():
-            raise ValueError(
-                f"{self._place(cells.index[empty.argmax()], column)}: the label is missing. "
-                f"Fill it in, or delete the row."
-            )
-        if all(map(WHOLE_NUMBER.fullmatch, names)):
-            return np.array([int(float(name)) for name in names])[codes]
+        points = [name.replace(self.source.decimal, ".") for name in names]
+        # Among words, NA is one more: North America, say.
+        numbers = all(PLAIN_NUMBER.fullmatch(name) or name in MISSING for name in points)
+        if (empty := np.append(np.isin(names, MISSING if numbers else ""), True)[codes]).any():
+            fault = "the label is missing. Fill it in, or delete the row."
+            raise self._at(cells.index[empty.argmax()], column, fault)
+        names = points if numbers else names
+        if numbers and all(float(name).is_integer() for name in names):
+            return np.array(names, float).astype(np.int64)[codes]
         first: dict[str, str] = {}
         for name in names:
-            alike = first.setdefault(folded(unicodedata.normalize("NFKC", name)).rstrip("."), name)
+            alike = first.setdefault(folded(name), name)
             if alike != name and len(name) > 1:
-                warnings.warn(
-                    f"{self.path}: {alike!r} and {name!r} are taken as two labels.", stacklevel=1
-                )
+                note(self.path, f"{alike!r} and {name!r} are taken as two labels")
         return np.array(names, object)[codes]
 
     def _text(self, cell: Any) -> str:
         text = tidy(str(cell))
         return unguarded(text) if isinstance(self.source, TextSource) else text
 
-    def _place(self, row: Any, column: int) -> str:
-        return f"row {row}, column {self.titles([column])}"
+    def _at(self, row: Any, column: int, message: str) -> ValueError:
+        return ValueError(f"row {row}, column {self.titles([column])}: {message}")
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:
         try:
             yield
         except UnicodeError as error:
-            raise ValueError(f"{self.path}: {error}. Give the right --encoding.") from error
+            raise self.error(f"{error}. Give the right --encoding.") from error
         except (ValueError, EOFError, BadGzipFile, zlib.error, csv.Error) as error:
-            raise ValueError(f"{self.path}: {error}") from error
-
-
-def _remedy(text: str) -> str:
-    if NUMBER.fullmatch(text):
-        return (
-            "Say how the file writes numbers, with --decimal or --thousands, or --drop the column."
-        )
-    return (
-        "Mend the cell. If the column holds no numbers, give it as --target or --drop it; "
-        "if the row is not data, delete it or --skip it."
-    )
+            raise self.error(error) from error

@@ -4,6 +4,7 @@ import codecs
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,15 @@ from pyarrow import csv, parquet
 
 from fastnn._core.files import replacing
 
+PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xls", ".ods", ".numbers")
 # What a spreadsheet takes for a formula, a number or a date, whatever the quotes around it.
 REINTERPRETED = re.compile(r"'*(\s*[-+=@].*|[\t\r].*|\.?\d[\d.,:/%eE+-]*)", re.DOTALL)
-SHOWN_UNCHANGED = re.compile(r"0|-?[1-9]\d{0,10}")
+# A lone sign is no formula, and a plain number means the same as a number.
+HARMLESS = re.compile(r"[-+]|-?(0|[1-9]\d{0,10})(\.0|\.\d{0,8}[1-9])?(e-\d\d)?")
 
 
 def guarded(text: str) -> str:
-    risky = REINTERPRETED.fullmatch(text) and not SHOWN_UNCHANGED.fullmatch(text)
+    risky = REINTERPRETED.fullmatch(text) and not HARMLESS.fullmatch(text)
     return f"'{text}" if risky else text
 
 
@@ -29,27 +32,28 @@ def unguarded(text: str) -> str:
 
 def write_table(names: Sequence[str], columns: Sequence[Any], path: Path | None) -> None:
     """In the format that the suffix names; by default CSV. None is the standard output."""
-    table = pa.Table.from_arrays([pa.array(column) for column in columns], list(names))
-    if path is None:
-        text = pa.BufferOutputStream()
-        csv.write_csv(_guard(table)[0], text)
-        sys.stdout.buffer.write(text.getvalue())
-        sys.stdout.buffer.flush()
-        return
-    with replacing(path) as draft:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            parquet.write_table(table, draft)
-        elif path.suffix.lower() == ".npy":
+    suffixes = [suffix.lower() for suffix in path.suffixes] if path else []
+    suffix = "".join(suffixes[-1:])
+    with replacing(path.resolve()) if path else nullcontext() as draft:
+        if suffix == ".npy":
             array = np.column_stack(columns)
-            with draft.open("wb") as file:
-                np.save(file, array.astype(str) if array.dtype == object else array)
-        else:
-            table, is_ascii = _guard(table)
-            suffixes = [suffix.lower() for suffix in path.suffixes]
-            options = csv.WriteOptions(delimiter="\t" if ".tsv" in suffixes else ",")
-            with pa.output_stream(draft, "gzip" if suffixes[-1:] == [".gz"] else None) as stream:
-                stream.write(b"" if is_ascii else codecs.BOM_UTF8)  # without it Excel garbles text
-                csv.write_csv(table, stream, options)
+            with pa.output_stream(draft, None) as stream:
+                np.save(stream, array.astype(str) if array.dtype == object else array)
+            return
+        table = pa.Table.from_arrays([pa.array(column) for column in columns], list(names))
+        if suffix in PARQUET:  # a dictionary only slows down the writing of measurements
+            parquet.write_table(table, draft, use_dictionary=False)
+            return
+        table, is_ascii = _guard(table)
+        if path is None:
+            csv.write_csv(table, sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+            return
+        with pa.output_stream(draft, "gzip" if suffix == ".gz" else None) as stream:
+            stream.write(b"" if is_ascii else codecs.BOM_UTF8)  # without it Excel garbles text
+            csv.write_csv(
+                table, stream, csv.WriteOptions(delimiter="\t" if ".tsv" in suffixes[-2:] else ",")
+            )
 
 
 def _guard(table: pa.Table) -> tuple[pa.Table, bool]:
