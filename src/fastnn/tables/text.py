@@ -86,7 +86,7 @@ class TextSource:
                     header=None,
                     names=self.columns,
                     index_col=False,
-                    dtype=dict.fromkeys(text_columns, object),
+                    dtype=dict.fromkeys(text_columns, object) or None,  # a dict slows wide tables
                     na_values={j: list(MISSING) if j in numeric else [""] for j in self.columns},
                     keep_default_na=False,
                     skipinitialspace=True,
