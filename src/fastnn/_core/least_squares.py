@@ -1,13 +1,13 @@
 """Least squares, with the solution of least norm where there are many."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
-from scipy.linalg import lapack, lstsq
+from scipy.linalg import lapack
 
 from fastnn._core.kernels import kernels
-from fastnn._core.threads import Team, serial_blas
+from fastnn._core.threads import Team, interruptible, serial_blas
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
 
@@ -52,7 +52,7 @@ def least_squares(
             )
             gram, right = sums[:size, :size], sums[:size, size:]
         else:
-            gram, right = design() @ design().T, roots * T
+            gram, right = interruptible(np.matmul, design(), design().T), roots * T
         solve, condition = _cholesky(gram)
         if condition < WORST_CONDITION:
             solution = solve(right) if tall else design().T @ solve(right)
@@ -61,7 +61,7 @@ def least_squares(
                 solution += solve(design().T @ left) if tall else design().T @ solve(left)
         else:
             cutoff = max(np.finfo(float).eps * max(n_rows, size), 4 * np.finfo(X.dtype).eps)
-            solution = lstsq(design(), roots * T, cond=float(cutoff), check_finite=False)[0]
+            solution = interruptible(partial(np.linalg.lstsq, rcond=cutoff), design(), roots * T)[0]
     return np.ascontiguousarray(solution.T), gram
 
 

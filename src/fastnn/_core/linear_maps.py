@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array
 from fastnn._core.kernels import kernels
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_shaped
+from fastnn._core.validation import check_result, check_shaped, require_memory
 
 
 def require_fitted(model: Any, attribute: str) -> None:
@@ -34,6 +34,11 @@ def check_targets(model: Any, y: Any, n_rows: int, dtype: DTypeLike) -> Array:
     return check_shaped("y", y, (n_rows,) if y.ndim < 2 else (n_rows, None), dtype)
 
 
+def require_room_for_weights(n_outputs: int, n_inputs: int) -> None:
+    job = f"A layer of {n_inputs:,} inputs and {n_outputs:,} outputs"
+    require_memory(16 * n_outputs * n_inputs, job, "Use fewer columns.")
+
+
 def affine(X: Array, weights: Array, bias: Array, team: Team) -> Array:
     """X W' + b, for checked arrays of one precision."""
-    return kernels("dense", X.dtype).affine(X, weights, bias, team)
+    return check_result(kernels("dense", X.dtype).affine(X, weights, bias, team), team)

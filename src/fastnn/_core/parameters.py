@@ -1,6 +1,7 @@
 """Rules for constructor parameters, each with the words that explain a refusal."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -22,7 +23,9 @@ class Rule:
 
     def check(self, name: str, value: Any) -> None:
         if not self.accepts(value):
-            raise ValueError(f"{name} must be {self.description}; got {value!r}.")
+            vast = isinstance(value, Integral) and int(value) > sys.maxsize
+            found = "a number too large to count to" if vast else repr(value)
+            raise ValueError(f"{name} must be {self.description}; got {found}.")
 
 
 def one_of(*choices: str | None) -> Rule:
@@ -32,10 +35,13 @@ def one_of(*choices: str | None) -> Rule:
     )
 
 
-def integer(least: int) -> Rule:
+def integer(least: int, most: float = sys.maxsize) -> Rule:
+    """By default the most is what a kernel can count to."""
     return Rule(
         f"an integer of {least} or more",
-        lambda value: _is_number(value) and isinstance(value, Integral) and int(value) >= least,
+        lambda value: (
+            _is_number(value) and isinstance(value, Integral) and least <= int(value) <= most
+        ),
     )
 
 
@@ -64,7 +70,9 @@ def instance_of(description: str, *types: type) -> Rule:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if isinstance(value, int):
+        return not isinstance(value, bool) and abs(value) <= sys.float_info.max
+    return isinstance(value, Real) and math.isfinite(value)
 
 
 NONE = one_of(None)
@@ -83,7 +91,7 @@ COMMON_RULES = {
     "n_threads": NONE | integer(1),
     "callback": NONE | Rule("a function of (estimator, epoch)", callable),
     "random_state": NONE
-    | integer(0)
+    | integer(0, math.inf)
     | instance_of("a NumPy generator", np.random.Generator, np.random.RandomState),
 }
 

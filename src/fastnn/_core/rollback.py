@@ -12,8 +12,10 @@ def all_or_nothing(model: Any) -> Iterator[None]:
     The block must replace the arrays that it finds on the model, not write into them.
     """
     before = dict(vars(model))
-    curve = before.get("loss_curve_", [])
-    n_epochs = len(curve)
+    curve, rng = before.get("loss_curve_", []), before.get("rng_")
+    n_epochs, position = len(curve), rng and rng.bit_generator.state
+    if before.get("stop_reason_") == "interrupted":
+        model.stop_reason_ = "max_iter"  # an earlier Ctrl-C must not pass for this block's
     try:
         yield
     except BaseException as error:
@@ -21,4 +23,6 @@ def all_or_nothing(model: Any) -> Iterator[None]:
             vars(model).clear()
             vars(model).update(before)
             del curve[n_epochs:]
+            if rng:
+                rng.bit_generator.state = position
         raise

@@ -1,18 +1,25 @@
 """How many threads to use, and keeping BLAS's own out of their way."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from functools import cache
 from numbers import Integral
-from threading import Lock
+from threading import Lock, Thread
+from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from fastnn._core.types import Array
 from fastnn._kernels.team import Team
 
-__all__ = ["Team", "available_cores", "serial_blas", "thread_team"]
+__all__ = ["Team", "available_cores", "interruptible", "serial_blas", "thread_team"]
+
+MOST_THREADS = 1024
+LARGE_MATRIX = 500_000  # entries, which take about 0.1 s to decompose
 
 
 def available_cores() -> int:
@@ -35,7 +42,7 @@ def thread_team(n_threads: int | None) -> Team:
         return Team(available_cores)
     if not isinstance(n_threads, Integral) or n_threads < 1:
         raise ValueError(f"n_threads must be None or an integer of 1 or more; got {n_threads!r}.")
-    return Team(n_threads)
+    return Team(min(int(n_threads), MOST_THREADS))
 
 
 class _SerialBlas:
@@ -69,3 +76,28 @@ def _blas() -> ThreadpoolController:
 # Threaded BLAS gives other bits at other thread counts, and spins on our cores after each call.
 serial_blas = _SerialBlas()
 os.register_at_fork(after_in_child=lambda: setattr(serial_blas, "lock", Lock()))
+
+
+def interruptible(function: Callable[..., Any], *matrices: Array) -> Any:
+    """Call NumPy's linear algebra, which looks for no Ctrl-C, so that the caller still can.
+
+    Large work goes to a thread, which Ctrl-C leaves to run out unheeded. SciPy's functions cannot
+    be treated so, because they keep the GIL.
+    """
+    result: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            with serial_blas():
+                result.set_result(function(*matrices))
+        except Exception as error:
+            result.set_exception(error)
+
+    if sum(matrix.size for matrix in matrices) < LARGE_MATRIX:
+        with serial_blas():
+            return function(*matrices)
+    thread = Thread(target=copy_context().run, args=(work,), daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(0.03)  # the signal may have gone to another thread
+    return result.result()

@@ -60,14 +60,20 @@ def check_samples(
     return np.require(X, requirements=["C", "A"])
 
 
+def as_numbers(name: str, value: Any, dtype: DTypeLike, *, copy: bool = False) -> Array:
+    """An aligned, C-ordered array."""
+    try:
+        array = np.array(value, dtype=dtype, order="C", copy=copy or None)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from error
+    return array if array.flags.aligned else array.copy()
+
+
 def check_shaped(
     name: str, value: Any, shape: tuple[int | None, ...], dtype: DTypeLike, *, copy: bool = False
 ) -> Array:
     """A given start or a fitted attribute, as a finite C-ordered array; None is any length."""
-    try:
-        array = np.array(value, dtype=dtype, order="C", copy=copy or None)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of numbers: {error}") from error
+    array = as_numbers(name, value, dtype, copy=copy)
     if array.ndim != len(shape) or any(
         found != wanted if wanted is not None else found == 0
         for found, wanted in zip(array.shape, shape, strict=True)
@@ -77,6 +83,14 @@ def check_shaped(
     if not np.isfinite(array).all():
         raise ValueError(f"{name} contains NaN or infinity.")
     return array
+
+
+def check_result(values: Array, team: Team | None = None) -> Array:
+    """An answer, unless finite input has overflowed on the way to it."""
+    row = values.ravel("K")[None]
+    if row.size and not kernels("columns", row.dtype).all_finite(row, False, team or Team()):
+        raise ValueError(f"The result is too large for {values.dtype}. Rescale the data.")
+    return values
 
 
 def check_sample_weight(weights: ArrayLike | None, n_rows: int, dtype: DTypeLike) -> Array | None:

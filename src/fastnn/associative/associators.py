@@ -10,12 +10,12 @@ from sklearn.base import BaseEstimator
 from fastnn._core.epochs import DivergenceError
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
-from fastnn._core.linear_maps import affine, require_fitted
+from fastnn._core.linear_maps import affine, require_fitted, require_room_for_weights
 from fastnn._core.parameters import BOOLEAN, POSITIVE, Rule, check_parameters, number, one_of
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import thread_team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_samples, check_shaped, require_memory
+from fastnn._core.validation import as_numbers, check_samples, check_shaped, require_memory
 
 LEARNING_RULES = ("hebb", "instar", "outstar")
 ACTIVATIONS = {
@@ -129,6 +129,7 @@ class _Associator(BaseEstimator):
                 W = check_shaped(name, start, (None, P.shape[1]), P.dtype, copy=True)
             stimuli, fixed, bias = self._fixed_part(P, unconditioned, None if W is None else len(W))
             if W is None:
+                require_room_for_weights(len(bias), P.shape[1])
                 W = np.zeros((len(bias), P.shape[1]), P.dtype)
             earlier, history = None if reset else self.weight_history_, None
             if self.keep_history:
@@ -159,15 +160,16 @@ class _Associator(BaseEstimator):
         """p0, W0 and b. The first of them to have a size sets `n_units`, if that is open."""
         stimuli, fixed, n_stimuli = None, None, n_units
         if self.fixed_weights is not None:
-            fixed = np.atleast_2d(self.fixed_weights)
+            fixed = np.atleast_2d(as_numbers("fixed_weights", self.fixed_weights, P.dtype))
             fixed = check_shaped("fixed_weights", fixed, (n_units, None), P.dtype)
             n_units, n_stimuli = fixed.shape
         if unconditioned is not None:
-            stimuli = np.asarray(unconditioned)
+            stimuli = as_numbers("unconditioned", unconditioned, P.dtype)
             stimuli = stimuli[:, None] if stimuli.ndim == 1 else stimuli
             stimuli = check_shaped("unconditioned", stimuli, (len(P), n_stimuli), P.dtype)
             n_units = n_units or stimuli.shape[1]
-        bias = self.bias if np.ndim(self.bias) else np.full(n_units or 1, self.bias)
+        bias = as_numbers("bias", self.bias, P.dtype)
+        bias = bias if bias.ndim else np.full(n_units or 1, bias)
         return stimuli, fixed, check_shaped("bias", bias, (n_units,), P.dtype)
 
 

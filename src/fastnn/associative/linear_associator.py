@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.least_squares import least_squares
-from fastnn._core.linear_maps import affine, check_targets, require_fitted
+from fastnn._core.linear_maps import affine, check_targets, require_fitted, require_room_for_weights
 from fastnn._core.parameters import check_parameters, one_of
 from fastnn._core.rollback import all_or_nothing
-from fastnn._core.threads import serial_blas, thread_team
+from fastnn._core.threads import interruptible, serial_blas, thread_team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_samples, check_shaped
 
@@ -47,9 +47,10 @@ class LinearAssociator(MultiOutputMixin, RegressorMixin, BaseEstimator):
             P = check_samples(self, X, team, reset=True)
             y = check_targets(self, y, len(P), P.dtype if self.rule == "hebb" else float)
             T = y.reshape(len(P), -1)
+            require_room_for_weights(T.shape[1], P.shape[1])
             with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
                 if self.rule == "hebb":
-                    weights = T.T @ P
+                    weights = interruptible(np.matmul, T.T, P)
                 else:
                     unscaled = (P, np.zeros(P.shape[1]), np.ones(P.shape[1]), 0)
                     weights = least_squares(unscaled, T, None, team)[0][:, :-1].copy()

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.linalg import eigh, lapack
+from scipy.linalg import lapack
 
 from fastnn._core.kernels import kernels
-from fastnn._core.threads import Team, serial_blas
+from fastnn._core.threads import Team, interruptible, serial_blas
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
 
@@ -132,7 +132,7 @@ def _orthonormal_span(patterns: Array, team: Team) -> Array:
     gram = dot_products(rows, rows, team)
     with serial_blas():
         if n_patterns > n:
-            values, vectors = eigh(gram, check_finite=False)
+            values, vectors = interruptible(np.linalg.eigh, gram)
             return vectors[:, values > NEGLIGIBLE * n_patterns]
         factor, pivots, rank, _ = lapack.dpstrf(gram.T, tol=NEGLIGIBLE * n, lower=True)
         inverse = np.tril(lapack.dtrtri(factor[:rank, :rank], lower=True)[0])

@@ -108,7 +108,7 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             rows, space, prototypes = self._query(X, team)
             n_bytes = rows.shape[0] * len(prototypes) * rows.dtype.itemsize
             require_memory(n_bytes, "The table of distances", "Use winners, or fewer rows.")
-            return space.distances(rows.measures(space, prototypes))
+            return space.distances(rows.measures(space, prototypes), team)
 
     def quantization_error(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The mean distance, not squared, from a row to its winner."""

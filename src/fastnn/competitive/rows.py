@@ -12,6 +12,7 @@ from fastnn._core.kernels import kernels
 from fastnn._core.scaling import Columns, describe_columns
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
+from fastnn._core.validation import check_result
 from fastnn.competitive.space import Space
 
 T = TypeVar("T")
@@ -124,7 +125,8 @@ class Rows:
             start, end = end, end + len(part)
             terms = part if self.weights is None else part * self.weights[start:end]
             total += terms.sum(dtype=float)
-        return float(total / (end if self.weights is None else self.weights.sum(dtype=float)))
+        mean = total / (end if self.weights is None else self.weights.sum(dtype=float))
+        return check_result(np.array([mean])).item()
 
     def gather(self, parts: Iterator[Array]) -> Array:
         """Join the blocks' results, without holding them twice."""

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastnn._core.threads import Team
 from fastnn._core.types import Array
+from fastnn._core.validation import check_result
 
 METRICS = ("euclidean", "cosine", "dot", "manhattan")
 EUCLIDEAN, COSINE, DOT, MANHATTAN = range(4)
@@ -52,7 +54,7 @@ class Space(NamedTuple):
         entered = self.enter(prototypes)
         return directions(entered) if self.metric == COSINE else entered
 
-    def distances(self, measures: Array) -> Array:
+    def distances(self, measures: Array, team: Team | None = None) -> Array:
         """Turn the kernels' measures into distances, in place."""
         if self.metric == EUCLIDEAN:
             np.sqrt(measures, out=measures)
@@ -61,7 +63,7 @@ class Space(NamedTuple):
         if self.zoom != 1:
             for _ in range(2 if self.metric == DOT else 1):
                 measures /= self.zoom
-        return measures
+        return check_result(measures, team)
 
     def loss(self, measures: Array, weights: Array | None = None) -> float:
         """The sum of the distances, squared if they are Euclidean."""

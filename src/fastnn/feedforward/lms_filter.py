@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from fastnn._core.epochs import DivergenceError
@@ -137,8 +138,9 @@ class LMSFilter(BaseEstimator):
             )
             taps, history, before, n_seen = self._state(name, start, len(desired), dtype)
             energies, step, auto = before.copy(), self.step_size * adapt, self.epsilon == "auto"
-            y, e = desired.copy(), desired.copy()
-            if len(d):
+            if not len(d):
+                y, e = desired.copy(), desired.copy()
+            else:
                 y, e = kernels("filters", taps.real.dtype).adapt(
                     *(inputs, desired, taps, history, energies, n_seen),
                     *(step, 1 - step * self.leakage, self.normalized),
@@ -192,7 +194,7 @@ class LMSFilter(BaseEstimator):
                 check_shaped("energies_", self.energies_, (n_channels, 3), float),
                 self.n_samples_seen_,
             )
-        require_memory(self.n_taps * (128 + 48 * n_channels), "The filter", "Lower n_taps.")
+        require_memory(int(self.n_taps) * (128 + 48 * n_channels), "The filter", "Lower n_taps.")
         taps = np.zeros(shape, dtype)
         if start is not None:
             taps[:] = check_shaped(name, start, shape if np.ndim(start) == 2 else shape[1:], dtype)
@@ -215,7 +217,8 @@ class LMSFilter(BaseEstimator):
 def _numbers(name: str, signal: ArrayLike) -> Array:
     array = np.asarray(signal)
     if array.dtype.kind not in "biufc":
-        raise TypeError(f"{name} must be a dense array of numbers, but holds {array.dtype}.")
+        found = "is sparse" if sparse.issparse(signal) else f"holds {array.dtype}"
+        raise TypeError(f"{name} must be a dense array of numbers, but {found}.")
     if array.ndim not in (1, 2) or array.shape[1:] == (0,):
         raise ValueError(
             f"{name} must have the shape (n_samples,) or (n_samples, n_channels): {array.shape}."

@@ -12,7 +12,12 @@ from sklearn.utils.validation import column_or_1d
 from fastnn._core.epochs import start_history
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
-from fastnn._core.linear_maps import affine, require_fitted, require_targets
+from fastnn._core.linear_maps import (
+    affine,
+    require_fitted,
+    require_room_for_weights,
+    require_targets,
+)
 from fastnn._core.parameters import (
     AUTO,
     BOOLEAN,
@@ -62,6 +67,7 @@ class SingleLayer(BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train for up to `max_iter` epochs. A row's weight multiplies its step."""
+        BOOLEAN.check("warm_start", self.warm_start)
         reset = not (self.warm_start and hasattr(self, "coef_"))
         return self._fit(X, y, sample_weight, None, reset=reset, streaming=False)
 
@@ -82,6 +88,7 @@ class SingleLayer(BaseEstimator):
             sample_weight = check_sample_weight(sample_weight, len(X), X.dtype)
             targets, sample_weight = self._targets(y, X, sample_weight, classes, reset)
             if reset:
+                require_room_for_weights(targets.shape[1], X.shape[1])
                 start_history(self)
                 self.rng_ = make_rng(self.random_state)
                 self._choose_scaling(X, sample_weight, team)
