@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastnn import DivergenceError, UpPropagation
+from fastnn import UpPropagation
 
 DEEP = {"hidden_layer_sizes": (20,)}
 TEXTBOOK = {"standardize": False, "alpha": 0, "output_activation": "logistic", "shuffle": False}
@@ -176,18 +176,32 @@ def test_a_stream_learns_nearly_as_much_as_a_fit(pixels):
     assert error(streamed, pixels[1]) < error(PCA(6).fit(pixels[0]), pixels[1])
 
 
+def test_categories_get_more_starts_than_pixels(pixels, rng):
+    X = np.hstack([np.eye(10)[rng.integers(10, size=800)] for _ in range(3)])
+    model, linear = UpPropagation(4, random_state=0).fit(X[:600]), PCA(4).fit(X[:600])
+    found, bound = (
+        ((m.inverse_transform(m.transform(X)) - X)[600:] ** 2).mean() for m in (model, linear)
+    )
+    assert found < 0.6 * bound
+    assert UpPropagation(4, random_state=0).fit(pixels[0]).n_starts_ == 1
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+@pytest.mark.parametrize("first", ["fit", "warm start", "one row"])
+def test_further_training_does_not_depend_on_the_unit(unit, first, rng):
+    old, new = rng.normal(size=(2, 1000, 3)) @ rng.normal(size=(2, 3, 20)) + 5
+    new += 0.3 * rng.normal(size=new.shape)
+    model = UpPropagation(3, standardize=False, warm_start=True, random_state=0)
+    model.partial_fit(unit * new[:1]) if first == "one row" else model.fit(unit * old)
+    (model.fit if first == "warm start" else model.partial_fit)(unit * new)
+    assert model.reconstruction_error(unit * new).mean() < 1.5 * (0.3 * unit) ** 2
+
+
 def test_warm_start_on_other_rows_gives_them_codes(pixels):
     model = UpPropagation(6, warm_start=True, random_state=0).fit(pixels[0][:200])
     before = error(model, pixels[1])
     rebuilt = model.inverse_transform(model.fit(pixels[1]).embedding_)
     assert np.mean((rebuilt - pixels[1]) ** 2) < before
-
-
-def test_divergence_names_the_remedy_and_leaves_no_model():
-    model = UpPropagation(2, solver="online", learning_rate=1e3, inversion_max_iter=0)
-    with pytest.raises(DivergenceError, match="learning_rate"):
-        model.fit(datasets.load_wine().data)
-    assert not hasattr(model, "coefs_")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,13 @@ from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import serial_blas, thread_team
 from fastnn._core.types import Array, Seed
-from fastnn._core.validation import check_sample_weight, check_samples, check_shaped, make_rng
+from fastnn._core.validation import (
+    check_result,
+    check_sample_weight,
+    check_samples,
+    check_shaped,
+    make_rng,
+)
 from fastnn.generative.evidence import N_COSTS, all_costs, class_scores
 from fastnn.generative.patterns import row_batches
 from fastnn.generative.teaching import Teaching
@@ -129,12 +135,11 @@ class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("estimators_ must hold one model for each class, with X's columns.")
         with thread_team(self._n_threads()) as team, serial_blas():
             X = check_samples(self, X, team, reset=False, allow_nan=True)
-            return np.vstack(
-                [
-                    class_scores(all_costs(self.estimators_, X[batch], team), weights, prior)
-                    for batch in row_batches(len(X), N_COSTS * n_classes)
-                ]
-            )
+            scores = [
+                class_scores(all_costs(self.estimators_, X[batch], team), weights, prior)
+                for batch in row_batches(len(X), N_COSTS * n_classes)
+            ]
+        return check_result(np.vstack(scores, dtype=X.dtype))
 
     def _n_threads(self) -> int | None:
         return self.n_threads or getattr(self.estimator, "n_threads", None)

@@ -1,15 +1,19 @@
 """What "auto" means. The figures were chosen on held-out parts of training sets."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastnn._core.network import ACTIVATIONS
 from fastnn._core.types import Array
+from fastnn.generative.inverter import Inverter
+from fastnn.generative.patterns import Patterns
 from fastnn.generative.solvers import AdamSettings
 
 SCHEDULE = 300
+MANY_STARTS = 4
 LOGISTIC, TANH = ACTIVATIONS.index("logistic"), ACTIVATIONS.index("tanh")
 
 
@@ -48,6 +52,18 @@ def penalties(
     if model.alpha != "auto":
         alpha, code_alpha = model.alpha, share * model.alpha
     return float(alpha), float(code_alpha if model.code_alpha == "auto" else model.code_alpha)
+
+
+def n_starts(model: Any, layout: Array) -> int:
+    if model.n_starts != "auto":
+        return int(model.n_starts)
+    return MANY_STARTS if layout[:-1, 2].any() else 1
+
+
+def starts_needed(inverter: Inverter, sample: Patterns) -> int:
+    """One guess serves a saturating layer on grey pixels, but often misleads it on categories."""
+    one, two = (replace(inverter, n_starts=n).invert(sample)[1].sum() for n in (1, 2))
+    return MANY_STARTS if one > 1.1 * two else 1
 
 
 def n_batches(model: Any, layout: Array, n_rows: int) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastnn._core.network import ACTIVATION, Network, make_layout
+from fastnn._core.parameters import NON_NEGATIVE, POSITIVE, integer
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped
@@ -38,8 +39,9 @@ def fitted_scaling(model: Any) -> tuple[Array, Array]:
 
 
 def common_scale(model: Any) -> float:
-    """The scale that all columns share, or else 1."""
-    return float(model.scale_[0]) if np.ptp(model.scale_) == 0 else 1.0
+    """The scale that all columns share, if they do and its square is a number; or else 1."""
+    scale = float(model.scale_[0])
+    return scale if np.ptp(model.scale_) == 0 and 1e-140 < scale < 1e140 else 1.0
 
 
 def fitted_patterns(model: Any, X: Array, weights: Array | None = None) -> Patterns:
@@ -98,9 +100,10 @@ def fitted_inverter(model: Any, dtype: DTypeLike, team: Team) -> Inverter:
 
 def make_inverter(model: Any, network: Network, anchors: Array, team: Team) -> Inverter:
     shape = None, network.layout[0, 0]
-    n_starts = model.n_starts
-    if n_starts == "auto":
-        n_starts = 4 if network.layout[:-1, 2].any() else 1
+    n_starts = getattr(model, "n_starts_", 4) if model.n_starts == "auto" else model.n_starts
+    integer(1).check("n_starts_", n_starts)
+    POSITIVE.check("noise_variance_", model.noise_variance_)
+    NON_NEGATIVE.check("code_alpha_", model.code_alpha_)
     return Inverter(
         network,
         check_shaped("anchors_", anchors, shape, network.weights.dtype),

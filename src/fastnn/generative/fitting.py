@@ -28,6 +28,7 @@ from fastnn.generative.view import View, choose_view, fill_empty
 
 MOST_ANCHORS = 2048
 LEAST_NOISE = 1e-8
+TRIAL_ROWS = 48
 
 
 class Fit:
@@ -49,7 +50,8 @@ class Fit:
         clamped: Array | None = None,
     ) -> None:
         self.model, self.team, self.stream, self.n_originals = model, team, stream, len(X)
-        model.rng_ = copy.deepcopy(model.rng_) if resume else make_rng(model.random_state)
+        if not resume:
+            model.rng_ = make_rng(model.random_state)
         self.state = copy.deepcopy(model.training_state_) if resume else {}
         if stream or not resume:
             self.state["augment_seed"] = int(model.rng_.integers(2**62))
@@ -91,8 +93,11 @@ class Fit:
         k = defaults.n_components(model)
         model.n_components_ = k + self.clamped.shape[1]
         layout = fitted.fitted_layout(model, model.n_components_)
+        model.n_starts_ = defaults.n_starts(model, layout)
+        widest = max(k, int(layout[-1, 0]))  # the start takes Gram matrices of these layers
         require_memory(
-            X.itemsize * (12 * count_weights(layout) + 5 * len(X) * k) + 40 * k * (k + X.shape[1]),
+            X.itemsize * (12 * count_weights(layout) + 5 * len(X) * k)
+            + 40 * widest * (widest + X.shape[1]),
             "This network",
             "Lower n_components or hidden_layer_sizes, or use partial_fit.",
         )
@@ -154,8 +159,15 @@ class Fit:
         model, state, dtype = self.model, self.state, self.X.dtype
         if model.n_components not in (None, model.n_components_):
             raise ValueError("n_components has changed, so training cannot resume: fit afresh.")
-        model.solver_, self.pca_loss = self._solver(), math.inf
         network = fitted.fitted_network(model, dtype)
+        if model.solver_ == "pca":
+            # Its codes are in the data's units, but the rates suit codes of unit variance.
+            spread = np.std(model.anchors_, axis=0)
+            spread = np.maximum(spread, 0.03 * spread.max() or 1)
+            network.coefs[0][:] *= spread[:, None]
+            self.earlier_anchors = [model.anchors_ / spread]
+            model.anchors_, state["weights"] = self.earlier_anchors[0], None
+        model.solver_, self.pca_loss = self._solver(), math.inf
         # Folding the scale into the weights rounds them, so the exact ones are kept as well.
         if np.shape(state.get("weights", ())) == network.weights.shape:
             exact = network._replace(weights=np.array(state["weights"], dtype))
@@ -237,10 +249,19 @@ class Fit:
             n_free = max(n_seen - run.patterns.total_weight * model.n_components_, n_seen / 10, 1)
             variance = 2 * model.loss_curve_[-1] / run.loss_unit / n_free
             model.noise_variance_ = max(float(variance), LEAST_NOISE)
+            self._choose_starts()
         self.state.update(
             weights=run.network.weights, codes=run.codes, fingerprint=self.fingerprint
         )
         model.training_state_ = self.state
+
+    def _choose_starts(self) -> None:
+        model, run = self.model, self.run
+        guesses = len(run.network.layout) == 1 and fitted.saturates(model)
+        if guesses and model.n_starts == "auto" and (len(self.X) >= TRIAL_ROWS or not self.stream):
+            inverter = fitted.make_inverter(model, run.network, model.anchors_, self.team)
+            sample = fitted.fitted_patterns(model, spread_rows(self.X, TRIAL_ROWS, self.weights))
+            model.n_starts_ = defaults.starts_needed(inverter, sample)
 
     def _logistic_has_not_paid(self) -> bool:
         """Whether "auto" chose the logistic for one layer, and a full run gained little on PCA."""

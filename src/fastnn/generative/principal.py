@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastnn._core.kernels import kernels
-from fastnn._core.threads import Team
+from fastnn._core.threads import Team, interruptible
 from fastnn._core.types import Array
 from fastnn.generative.patterns import Patterns, spread_rows
 
@@ -28,7 +28,7 @@ def principal_components(
     if exact and n_rows <= 512:
         width = max(k, n_rows)  # spans all the rows, so that one pass finds them
     if n <= max(2 * width, 64) or (exact and n <= min(n_rows, 1024)):
-        values, vectors = np.linalg.eigh(_scatter(centred, None, team))
+        values, vectors = interruptible(np.linalg.eigh, _scatter(centred, None, team))
     else:
         values, vectors = _subspace_iteration(centred, k, width, 200 if exact else 3, rng, team)
 
@@ -56,9 +56,9 @@ def _subspace_iteration(
     image = _scatter(centred, rng.standard_normal((centred.X.shape[1], width)), team)
     captured, tolerance = 0.0, np.finfo(centred.X.dtype).eps ** 0.8
     for _ in range(max_passes):
-        basis = np.linalg.qr(image.T)[0]
+        basis = interruptible(np.linalg.qr, image.T)[0]
         image = _scatter(centred, basis, team)
-        values, rotation = np.linalg.eigh(image @ basis)
+        values, rotation = interruptible(np.linalg.eigh, image @ basis)
         before, captured = captured, values[-k:].sum()
         if captured - before <= tolerance * captured:
             break

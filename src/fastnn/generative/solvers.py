@@ -1,5 +1,6 @@
 """The ways of learning. Each is a generator of epochs that keeps its progress in a `Training`."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
@@ -98,7 +99,7 @@ def adam_epochs(
         elif tol and epoch - best_epoch >= patience and epoch < hot_until:
             progress["cooling"] = epoch, 2 * epoch
         progress["epoch"] = epoch + 1
-        yield loss * run.loss_unit
+        yield loss * run.loss_unit if math.isfinite(penalty) else math.inf
     return "converged"
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastnn._core.network import Network
-from fastnn._core.threads import Team
+from fastnn._core.threads import Team, interruptible
 from fastnn._core.types import Array
 from fastnn.generative.patterns import spread_rows
 
@@ -30,10 +30,11 @@ def starting_network(
         units = Network(layout[t : t + 1], block.ravel()).propagate(units, team)
     centre = units.mean(axis=0)
     units = (units - centre).astype(float)
-    gram = units.T @ units
+    gram = interruptible(np.matmul, units.T, units)
     # A ridge keeps the weights small; a linear network needs none, and so starts at its optimum.
     ridge = (0.03 if layout[:-1, 2].any() else 1e-10) * (gram.diagonal().mean() or 1)
     scores = sample[:, : len(images)]
-    last[:-1] = np.linalg.solve(gram + ridge * np.eye(len(gram)), units.T @ scores) @ images
+    gram.flat[:: len(gram) + 1] += ridge
+    last[:-1] = interruptible(np.linalg.solve, gram, units.T @ scores) @ images
     last[-1] = mean + scores.mean(axis=0) @ images - centre @ last[:-1]
     return network

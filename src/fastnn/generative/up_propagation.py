@@ -19,6 +19,7 @@ from fastnn._core.threads import serial_blas, thread_team
 from fastnn._core.types import Array, Callback, Seed
 from fastnn._core.validation import (
     FLOATS,
+    check_result,
     check_sample_weight,
     check_samples,
     make_rng,
@@ -97,7 +98,8 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     tol : float, default=1e-4
         Training winds up once the cost stops falling by this fraction; 0 runs all the epochs.
     n_starts : int or "auto", default="auto"
-        Searches for each row's code, of which the best is kept. "auto": 4 with hidden layers.
+        Searches for each row's code, of which the best is kept. "auto" is 4 with hidden layers,
+        or if a second search does better on some training rows, and otherwise 1.
     inversion_max_iter : int, default=200
         The most steps in one search.
     inversion_tol : float, default=5e-4
@@ -127,7 +129,7 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         A sample of training codes: where searches start, and what the Gaussian prior is fitted on.
     noise_variance_ : float
         Of a scaled value about the generated one.
-    n_components_, output_activation_, solver_, alpha_, code_alpha_
+    n_components_, output_activation_, solver_, alpha_, code_alpha_, n_starts_
         What "auto" or None came to.
     loss_curve_ : list of float
         Each epoch's mean of ``|row - generated|^2 / 2``, without penalty. It is in the data's
@@ -206,7 +208,11 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def partial_fit(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Present each row once, by the online rule. The first call fixes the scaling."""
+        """Present each row once, by the online rule.
+
+        The first call fixes the scaling, so it should bring enough rows to show each column's
+        spread. After a fit by PCA, it rescales the hidden variables to unit variance.
+        """
         return self._fit(X, sample_weight, resume=True, stream=True)
 
     def transform(self, X: ArrayLike) -> Array:
@@ -227,7 +233,7 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         )
         with thread_team(self.n_threads) as team:
             rows = fitted.fitted_network(self, codes.dtype).propagate(codes, team)
-        return fitted.unscale(self, rows)
+            return check_result(fitted.unscale(self, rows), team)
 
     def impute(self, X: ArrayLike) -> Array:
         """A copy of X in which each NaN is replaced by the model's best guess."""
@@ -241,14 +247,15 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
                 if saturates:
                     guesses.clip(*OUTPUT_RANGES[self.output_activation_], out=guesses)
                 filled[gappy[batch]] = np.where(np.isnan(rows), fitted.unscale(self, guesses), rows)
-        return filled
+            return check_result(filled, inverter.team)
 
     def reconstruction_error(self, X: ArrayLike) -> Array:
         """Each row's mean squared error over its known values, in the units of `loss_curve_`."""
         with self._inverting(X) as (inverter, patterns):
             _, losses = inverter.invert(patterns)
             n_known = sum_over_known(patterns.X, np.ones(self.n_features_in_), inverter.team)
-        return 2 * fitted.common_scale(self) ** 2 * losses.astype(float) / np.maximum(n_known, 1)
+        errors = 2 * losses.astype(float) / np.maximum(n_known, 1)
+        return check_result(errors * fitted.common_scale(self) ** 2)
 
     def score_samples(self, X: ArrayLike) -> Array:
         """The log density of each row together with its code; outliers score low.
@@ -258,7 +265,7 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         with self._inverting(X) as (inverter, patterns):
             codes, losses = inverter.invert(patterns)
             noise_costs = fitted.noise_costs(self, patterns.X, losses, inverter.team)
-            return -(inverter.prior_costs(codes) + noise_costs)
+            return check_result(-(inverter.prior_costs(codes) + noise_costs))
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
         """The mean of `score_samples`. `y` is ignored."""
@@ -282,7 +289,7 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         rows = self.inverse_transform(codes.astype(anchors.dtype))
         if noise:
             rows += rng.standard_normal(rows.shape) * np.sqrt(self.noise_variance_) * self.scale_
-        return rows
+        return check_result(rows)
 
     def inversion_path(
         self, X: ArrayLike, n_steps: int = 1000, step_size: float | None = None
@@ -307,7 +314,8 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _fit(self, X: Any, sample_weight: Any, *, resume: bool, stream: bool = False) -> Self:
         rule.check_parameters(self, RULES)
-        resume = resume and hasattr(self, "coefs_")
+        # Principal components are found at once, so a warm start has nothing to go on from.
+        resume = resume and hasattr(self, "coefs_") and (stream or self.solver_ != "pca")
         with all_or_nothing(self), thread_team(self.n_threads) as team, serial_blas():
             X = check_samples(self, X, team, reset=not resume, allow_nan=True)
             weights = check_sample_weight(sample_weight, len(X), X.dtype)

@@ -31,7 +31,10 @@ def choose_view(model: Any, output: str, X: Array, columns: Columns) -> View:
     offset, scale = _scaling(columns, output, model.standardize, not isinstance(model.init, str))
     steepness = 4.5 + 9 * sum(ends)
     line = {"logistic": (steepness, 0.5), "tanh": (steepness / 4, 0.0)}.get(output, (1.0, 0.0))
-    offset, scale = offset.astype(X.dtype).astype(float), np.maximum(scale, np.finfo(X.dtype).tiny)
+    limits = np.finfo(X.dtype)
+    if (columns.high - columns.low).max() > limits.max / 16:
+        raise ValueError(f"The values are too far apart for {X.dtype}. Rescale the data.")
+    offset, scale = offset.astype(X.dtype).astype(float), np.maximum(scale, limits.tiny)
     return View(output, offset, scale, *line)
 
 
@@ -63,7 +66,8 @@ def _scaling(
         return 0 * ones, ones
     by_column = columns.should_standardize(standardize)
     if output == "identity":
-        common = np.sqrt(np.mean(columns.deviation**2)) or 1
+        # A stream may begin with one row, which has a size but no spread.
+        common = np.sqrt(np.mean(columns.deviation**2)) or np.abs(columns.mean).max() or 1
         return columns.mean, columns.scale if by_column else common * ones
 
     floor, ceiling = OUTPUT_RANGES[output]
