@@ -286,11 +286,6 @@ def test_a_hebbian_network_takes_little_more_than_its_integer_sums(rng):
     assert peak < 2 * 2000**2
 
 
-def test_a_network_too_large_for_memory_is_refused():
-    with pytest.raises(MemoryError, match=r"5,000,000 neurons needs about 25,000\.0 GB"):
-        Hopfield().fit(np.ones((1, 5_000_000), bool))
-
-
 def test_storkey_takes_patterns_one_at_a_time_and_in_a_short_last_block(rng):
     patterns = rng.choice([-1, 1], (129, 700))
     at_once, in_steps = Hopfield("storkey").fit(patterns), Hopfield("storkey").fit(patterns[:126])

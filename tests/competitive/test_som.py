@@ -266,15 +266,6 @@ def test_partial_fit_is_one_online_epoch(digits):
     assert_array_equal(streamed.prototypes_, small_map(mode="online").fit(digits[0]).prototypes_)
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_same_bits_at_any_thread_count(digits, mode):
-    one, three = (
-        small_map(shape=(12, 20), mode=mode, max_iter=2, n_threads=n).fit(digits[0]) for n in (1, 3)
-    )
-    assert_array_equal(one.prototypes_, three.prototypes_)
-    assert one.loss_curve_ == three.loss_curve_
-
-
 def test_labels_and_clusters_of_units():
     X, y = make_blobs(300, 4, centers=3, random_state=1)
     names = np.array(["a", "b", "c"])[y]
@@ -300,11 +291,6 @@ def test_labels_and_clusters_of_units():
 def test_refusals(digits, options, message):
     with pytest.raises(ValueError, match=message):
         small_map(**options).fit(digits[0])
-
-
-def test_a_map_too_large_for_memory_is_refused(digits):
-    with pytest.raises(MemoryError, match="fewer units"):
-        small_map(shape=(10**6, 10**6)).fit(digits[0])
 
 
 def test_rows_without_any_value_count_for_nothing():

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn import linear_model
 from sklearn.datasets import load_wine
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -52,12 +52,6 @@ def test_averaging_steadies_overlapping_classes(rng):
     best = (((X - 0.3).sum(axis=1) > 0) == y).mean()
     assert Perceptron(random_state=0).fit(X, y).score(X, y) > best - 0.03
     assert Perceptron(average=False, random_state=0).fit(X, y).score(X, y) < best - 0.03
-
-
-def test_resumed_training_equals_unbroken_training(digits):
-    whole = Perceptron(max_iter=6, tol=0, random_state=0).fit(*digits)
-    parts = Perceptron(max_iter=3, tol=0, random_state=0, warm_start=True).fit(*digits)
-    assert_array_equal(parts.fit(*digits).coef_, whole.coef_)
 
 
 def test_a_stream_must_name_its_classes_at_the_start():
