@@ -17,15 +17,7 @@ from tests.promises.variants import MAIN_VARIANTS, every
 
 STRANGERS = (
     *(None, True, 0, 1, 3, -1, 10**12, 10**30, 0.5, 1e300, float("inf"), float("nan")),
-    *(
-        "",
-        "auto",
-        "none",
-        "f(",
-        "RandomAffine()",
-        "RandomAffine(1, 2, 3, 4, 5)",
-        "Hopfield",
-    ),
+    *("", "auto", "none", "f(", "Hopfield", "RandomAffine()", "RandomAffine(1, 2, 3)", "{[]: 1}"),
     *([], [[]], [1, "a"], [0, 0], {}, {"a": 1}, {"float": "nan"}, {"tuple": [2, 2]}),
 )
 EXPERIMENT = """

@@ -6,11 +6,13 @@ FASTNN_TRIALS sets the number of trials for each variant.
 import os
 import traceback
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import sklearn
+from sklearn.utils.validation import has_fit_parameter
 
 import fastnn
 from tests.promises.test_inputs import LAYOUTS
@@ -106,7 +108,12 @@ def succeeds(call, *arguments):
 def trial(variant, rng, story):
     model, n_columns = hostile_model(variant, rng, story), rng.choice([0, 1, 1, 2, 5, 5, 17, 70])
     data = hostile_data(variant, n_columns, rng, story)
-    if not succeeds(train, model, *data):
+    fit = train
+    if hasattr(model, "fit") and has_fit_parameter(model, "sample_weight") and rng.random() < 0.25:
+        story.append("weights:")
+        weights = spoil(rng.random((len(data[0]), 1)), rng, story)[:, 0]
+        fit = partial(type(model).fit, sample_weight=weights)
+    if not succeeds(fit, model, *data):
         assert not leaves(model), "a refused fit left a half-fitted model"
         return False
     for stage in ("same rows", "other rows"):

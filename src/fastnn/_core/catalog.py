@@ -50,7 +50,10 @@ def parse_value(text: str) -> Any:
         tree = ast.parse(text.strip(), mode="eval").body
     except SyntaxError:
         return text
-    return _value_of(tree)
+    try:
+        return _value_of(tree)
+    except TypeError as error:
+        raise ValueError(f"{text} cannot be built: {error}") from error
 
 
 def _value_of(node: ast.expr) -> Any:

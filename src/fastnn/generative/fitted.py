@@ -100,7 +100,7 @@ def fitted_inverter(model: Any, dtype: DTypeLike, team: Team) -> Inverter:
 
 def make_inverter(model: Any, network: Network, anchors: Array, team: Team) -> Inverter:
     shape = None, network.layout[0, 0]
-    n_starts = getattr(model, "n_starts_", 4) if model.n_starts == "auto" else model.n_starts
+    n_starts = model.n_starts_ if model.n_starts == "auto" else model.n_starts
     integer(1).check("n_starts_", n_starts)
     POSITIVE.check("noise_variance_", model.noise_variance_)
     NON_NEGATIVE.check("code_alpha_", model.code_alpha_)

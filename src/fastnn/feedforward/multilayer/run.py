@@ -63,7 +63,6 @@ class Run:
         """Copy and check the state, so that a run that fails leaves the old one whole."""
         model, dtype = self.model, self.examples.inputs.dtype
         state = model.state_ = dict(model.state_)
-        model.rng_ = copy.deepcopy(model.rng_)
         model.validation_loss_curve_ = list(model.validation_loss_curve_)
         shape = (count_weights(self.layout),)
         state["weights"] = aligned(
@@ -238,6 +237,11 @@ class Run:
             network = self.units.fold(self._best_network())
         if not np.isfinite(network.weights).all():
             raise DivergenceError(f"Training diverged in epoch {model.n_iter_}. {REMEDY}")
+        if not all(np.isfinite(part).all() for part in state["memory"].values() if np.ndim(part)):
+            raise DivergenceError(
+                f"The gradient overflowed {network.weights.dtype} in epoch {model.n_iter_}. "
+                f"Rescale the data. {REMEDY}"
+            )
         model.coefs_ = [aligned(coef) for coef in network.coefs]
         model.intercepts_ = [intercept.copy() for intercept in network.intercepts]
         decay, model.n_effective_weights_ = state["best_estimates"] or _estimates(state["memory"])
