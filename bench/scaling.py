@@ -16,7 +16,7 @@ def jobs():
     patterns = np.random.default_rng(0).choice(np.int8([-1, 1]), (400, 4096))
     short = {"max_iter": 5, "tol": 0, "random_state": 0}
     generator = fastnn.UpPropagation(24, **short | {"max_iter": 30})
-    som = fastnn.SelfOrganizingMap((20, 20), **short)
+    som = fastnn.SelfOrganizingMap((20, 20), max_iter=5, random_state=0)
     mlp = fastnn.MLPClassifier((128,), solver="lbfgs", **short)
     memory = fastnn.Hopfield(rule="hebb", random_state=0).fit(patterns)
     deep = fastnn.UpPropagation(12, hidden_layer_sizes=256, **short)
