@@ -1,10 +1,29 @@
 # Built once: threads and processor features.
 plain_modules = ['team', 'processor']
 # Built once per instruction set and precision, as NAME_SET_BITS.
-vector_modules = run_command(
-  'sh', '-c', 'ls *.pyx | sed s/.pyx// | grep -vx -e team -e processor | tr "\\n" " "',
-  check: true,
-).stdout().split()
+vector_modules = [
+  'common/columns',
+  'common/dense',
+  'common/images',
+  'common/layers',
+  'common/moments',
+  'common/searches',
+  'generative/inversion',
+  'generative/learning',
+  'generative/projection',
+  'feedforward/curvature',
+  'feedforward/filters',
+  'feedforward/linear',
+  'feedforward/training',
+  'associative/associators',
+  'associative/hopfield',
+  'associative/storage',
+  'competitive/bits',
+  'competitive/kohonen',
+  'competitive/lvq',
+  'competitive/sparse_winners',
+  'competitive/winners',
+]
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -35,13 +54,15 @@ py.extension_module(
   install: true,
 )
 
-foreach name : plain_modules + vector_modules
+foreach path : plain_modules + vector_modules
+  name = path.split('/')[-1]
   source = custom_target(
-    input: name + '.pyx',
+    input: path + '.pyx',
     output: name + '.c',
     depfile: name + '.c.dep',
     command: [
       cython, '--depfile', '-X', ','.join(directives),
+      '--module-name', 'fastnn._kernels.' + name,
       '--shared', 'fastnn._kernels._cyutility',
       '-I', meson.project_source_root() / 'src',
       '@INPUT@', '-o', '@OUTPUT@',
@@ -65,6 +86,7 @@ foreach name : plain_modules + vector_modules
       module,
       source,
       c_args: c_args + flags,
+      include_directories: 'primitives',
       dependencies: dependency('threads'),
       subdir: package,
       install: true,

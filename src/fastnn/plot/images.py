@@ -11,8 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastnn.plot._axes import axes_or_new
 
-__all__ = ["gallery", "manifold", "weight_images"]
-
 
 def gallery(
     rows: ArrayLike,

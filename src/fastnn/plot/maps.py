@@ -19,8 +19,6 @@ from fastnn.plot._axes import axes_or_new
 if TYPE_CHECKING:
     from fastnn.competitive.som import SelfOrganizingMap
 
-__all__ = ["component_planes", "hits", "map_net", "u_matrix", "unit_labels", "unit_values"]
-
 
 def unit_values(
     som: "SelfOrganizingMap", values: ArrayLike, *, title: str = "", ax: Axes | None = None,

@@ -15,9 +15,6 @@ from fastnn.plot.maps import label_colors
 if TYPE_CHECKING:
     from fastnn.competitive.lvq import LVQClassifier
 
-__all__ = ["decision_regions"]
-PIXELS = 500
-
 
 def decision_regions(
     lvq: "LVQClassifier",

@@ -11,8 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from fastnn.feedforward.multilayer.surface import Surface
 from fastnn.plot._axes import axes_or_new
 
-__all__ = ["error_surface", "training_curves"]
-
 
 def training_curves(model: Any, *, ax: Axes | None = None) -> Axes:
     """The training loss by epoch and, if there is one, the validation loss and its lowest point.

@@ -1,0 +1,103 @@
+"""Single passes over a table: checking it and summing its columns."""
+
+import numpy as np
+
+from libc.math cimport INFINITY
+
+from fastnn._kernels.primitives.vectors cimport (
+    LANES, ceil_div, equal, load_upto, optional, real, splat, vec, vsum, where,
+)
+from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
+
+cdef enum:
+    CHUNK_VALUES = 32768
+    MOST_SUMS = 64
+    COST_PER_VALUE = 8
+
+
+cdef struct Scan:
+    const real* values
+    Py_ssize_t size
+    bint allow_nan, finite
+
+
+def all_finite(const real[:, ::1] X, bint allow_nan, Team team not None):
+    """Whether X has no infinity and, unless that is allowed, no NaN."""
+    cdef Scan scan = Scan(&X[0, 0], X.shape[0] * X.shape[1], allow_nan, True)
+    with nogil:
+        team.run(
+            scan_chunk, &scan, ceil_div(scan.size, CHUNK_VALUES), COST_PER_VALUE * scan.size, 0
+        )
+    return scan.finite
+
+
+cdef void scan_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Scan* scan = <Scan*>job
+    cdef Py_ssize_t i = chunk * CHUNK_VALUES, end = min(i + CHUNK_VALUES, scan.size)
+    cdef vec x, zeros = splat(0)
+    while i < end:
+        x = load_upto(scan.values + i, end - i)
+        if scan.allow_nan:
+            x = where(equal(x, x), x, splat(0))
+        zeros += x - x
+        i += LANES
+    if vsum(zeros) != 0:
+        scan.finite = False
+
+
+cdef struct Summary:
+    const real* X
+    const real* weights
+    const double* origin
+    double* partial
+    Py_ssize_t n_rows, n_columns, n_chunks
+
+
+def column_sums(
+    const real[:, ::1] X, const real[::1] weights, const double[::1] origin, Team team not None
+):
+    """Per column, with d = x - origin: sum w, sum w d, sum w d^2, min x and max x.
+
+    NaN and rows of zero weight are left out. `weights` may be None.
+    """
+    cdef Py_ssize_t size = X.shape[0] * X.shape[1]
+    cdef Py_ssize_t n_chunks = min(
+        ceil_div(size, CHUNK_VALUES), ceil_div(X.shape[0], 64), <Py_ssize_t>MOST_SUMS
+    )
+    sums = np.zeros((n_chunks, 5, X.shape[1]))
+    sums[:, 3], sums[:, 4] = INFINITY, -INFINITY
+    cdef double[:, :, ::1] partial = sums
+    cdef Summary summary = Summary(
+        &X[0, 0], optional(weights), &origin[0], &partial[0, 0, 0],
+        X.shape[0], X.shape[1], n_chunks,
+    )
+    with nogil:
+        team.run(sum_chunk, &summary, n_chunks, 2 * COST_PER_VALUE * size, 0)
+    return (*sums[:, :3].sum(axis=0), sums[:, 3].min(axis=0), sums[:, 4].max(axis=0))
+
+
+cdef void sum_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Summary s = (<Summary*>job)[0]
+    cdef Py_ssize_t row, j, n = s.n_columns
+    cdef double* sums = s.partial + chunk * 5 * n
+    cdef double x, d, w, weight
+    for row in range(
+        chunk_start(chunk, s.n_chunks, s.n_rows), chunk_start(chunk + 1, s.n_chunks, s.n_rows)
+    ):
+        if row % 1024 == 0 and interrupted(worker):
+            return
+        weight = s.weights[row] if s.weights else 1
+        if weight == 0:
+            continue
+        for j in range(n):
+            x = s.X[row * n + j]
+            d = x - s.origin[j]
+            d = d if x == x else 0
+            w = weight if x == x else 0
+            sums[j] += w
+            sums[n + j] += w * d
+            sums[2 * n + j] += w * d * d
+        for j in range(n):
+            x = s.X[row * n + j]
+            sums[3 * n + j] = x if x < sums[3 * n + j] else sums[3 * n + j]
+            sums[4 * n + j] = x if x > sums[4 * n + j] else sums[4 * n + j]

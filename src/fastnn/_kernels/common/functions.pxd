@@ -1,0 +1,55 @@
+"""exp, log1p, the logistic and tanh on vectors, to within a few units in the last place."""
+
+from fastnn._kernels.primitives.vectors cimport (
+    MANTISSA_BITS, REAL_BITS, shift_to_exponent, splat, vec, vmax, vmin,
+)
+
+
+cdef inline vec _split_exp(vec x, vec* power) noexcept nogil:
+    """Write exp(x) as power (1 + result), with power = 2^n, clamping x to keep 1/exp(x) normal."""
+    cdef bint single = REAL_BITS == 32
+    cdef double limit = 80 if single else 700
+    # Adding this rounds to an integer, and leaves it, with the exponent's bias, in the low bits.
+    cdef vec rounder = splat(1.5 * (1ULL << MANTISSA_BITS) + (127 if single else 1023))
+    x = vmin(splat(limit), vmax(splat(-limit), x))
+    cdef vec rounded = x * splat(1.4426950408889634) + rounder
+    cdef vec n = rounded - rounder
+    # ln 2 in two parts, the first short enough for n times it to be exact
+    cdef vec r = x - n * splat(0.693359375) + n * splat(2.1219444005469057e-4)
+    power[0] = shift_to_exponent(rounded)
+
+    # Taylor's series of (exp(r) - 1) / r, for |r| <= ln 2 / 2
+    cdef int k, degree = 6 if single else 13
+    cdef double coefficient = 1.0 / 720 if single else 1.0 / 6227020800.0
+    cdef vec series = splat(coefficient)
+    for k in range(degree, 1, -1):
+        coefficient *= k
+        series = series * r + splat(coefficient)
+    return series * r
+
+
+cdef inline vec vexp(vec x) noexcept nogil:
+    cdef vec power
+    cdef vec rest = _split_exp(x, &power)
+    return power * rest + power
+
+
+cdef inline vec vlogistic(vec x) noexcept nogil:
+    return splat(1) / (splat(1) + vexp(-x))
+
+
+cdef inline vec vtanh(vec x) noexcept nogil:
+    """From exp(2x) - 1, which keeps its relative precision near zero."""
+    cdef vec power
+    cdef vec rest = _split_exp(x + x, &power)
+    cdef vec grown = power * rest + (power - splat(1))
+    return grown / (grown + splat(2))
+
+
+cdef inline vec vlog1p(vec x) noexcept nogil:
+    """log(1 + x) for x in [0, 1], by the series of 2 atanh(x / (2 + x))."""
+    cdef vec z = x / (splat(2) + x), series = splat(0)
+    cdef int k
+    for k in range(6 if REAL_BITS == 32 else 15, -1, -1):
+        series = series * (z * z) + splat(2.0 / (2 * k + 1))
+    return series * z

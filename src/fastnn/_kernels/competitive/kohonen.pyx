@@ -1,0 +1,241 @@
+"""The online Kohonen rule, with a neighbourhood on a grid and a conscience.
+
+Steps are taken in blocks, so that the prototypes are read once per block and threads can share
+them. The measures of a block's rows are tabulated at its start, and then follow each step exactly:
+when w moves to w + h (p - w), Stewart's theorem gives, for any later row x,
+
+    |x - w|^2  <-  (1 - h) |x - w|^2 + h |x - p|^2 - h (1 - h) |p - w|^2.
+"""
+
+import numpy as np
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy, memset
+
+from fastnn._kernels.competitive.competition cimport Neighborhood, Training, take_step
+from fastnn._kernels.competitive.distances cimport (
+    COSINE, MANHATTAN, Rows, Table, aligned, copy_row, fill_panels, make_rows, measure,
+    prefetch_row, tabulate,
+)
+from fastnn._kernels.competitive.scattered cimport Scattered, train_scattered
+from fastnn._kernels.primitives.integers cimport bits_equal
+from fastnn._kernels.primitives.vectors cimport (
+    LANES, ceil_div, equal, load, padded, real, real_dtype, specialized_void, splat, store, vec,
+    where,
+)
+from fastnn._kernels.team cimport Team, Worker, interrupted
+
+cdef enum:
+    LONGEST_BLOCK = 24
+    COST_WORTH_SHARING = 400000
+
+
+def online_steps(
+    const real[:, ::1] X, space, bint gaps, const Py_ssize_t[::1] order, real[:, ::1] prototypes,
+    const real[::1] rates, const real[::1] radii, neighborhood, conscience, Team team not None,
+):
+    """Present the rows in `order`, each with its rate and radius: w += rate h (x - w).
+
+    `neighborhood` is (kind, neighbor_rate, column period, row period, squared row spacing, the
+    units' columns and rows), and `conscience` is (penalty, decay, biases). X may have `gaps` of
+    NaN. Returns each step's winner and its measure.
+    """
+    cdef Training t
+    cdef Py_ssize_t unit, j, width = X.shape[1], n_units = prototypes.shape[0]
+    t.rows, t.gaps = make_rows(X, space), gaps
+    t.block = 6 * min(ceil_div(min(width, padded(n_units)), 32), LONGEST_BLOCK // 6)
+    if gaps or t.rows.metric == MANHATTAN or width < 4:
+        t.block = 1
+    t.chunk_units = LANES * (4 if t.block == 1 else 2)
+    owned = set_up(&t, order, n_units, rates, radii, neighborhood, conscience)
+    cdef double cost = 3.0 * (t.block + 1) * t.lanes * width
+
+    with nogil:
+        fill_panels(t.panels, &prototypes[0, 0], n_units, width)
+        if cost < COST_WORTH_SHARING:
+            team.run(train_alone, &t, 1, 0, 0)
+        else:
+            while next_block(&t):
+                team.run(advance_chunk, &t, ceil_div(n_units, t.chunk_units) + 1, cost, 0)
+                decide(&t)
+        for unit in range(n_units):
+            for j in range(width):
+                prototypes[unit, j] = t.panels[
+                    (unit - unit % LANES) * width + j * LANES + unit % LANES
+                ]
+    return results(&t, owned, conscience)
+
+
+def sparse_steps(
+    entries, int metric, const Py_ssize_t[::1] order, real[:, ::1] prototypes,
+    const real[::1] rates, const real[::1] radii, neighborhood, conscience, Team team not None,
+):
+    """As `online_steps`, for CSR `entries` (starts, columns, values) that are in the space."""
+    cdef const Py_ssize_t[::1] starts = entries[0], columns = entries[1]
+    cdef const real[::1] values = entries[2]
+    cdef Py_ssize_t n_units = prototypes.shape[0], width = prototypes.shape[1]
+    cdef Training t
+    t.rows, t.block = Rows(NULL, NULL, NULL, 0, 0, metric), 1
+    owned = set_up(&t, order, n_units, rates, radii, neighborhood, conscience)
+    table = np.zeros((width + 1, t.lanes), real_dtype())
+    table[:width, :n_units], table[width] = np.transpose(prototypes), 1
+    cdef real[:, ::1] view = table
+    cdef Scattered job = Scattered(
+        &t, &starts[0], &columns[0], &values[0], &view[0, 0], &view[width, 0], width
+    )
+    with nogil:
+        team.run(train_scattered, &job, 1, 0, 0)
+    np.multiply(table[:width, :n_units], table[width, :n_units], out=np.transpose(prototypes))
+    return results(&t, owned, conscience)
+
+
+cdef tuple set_up(
+    Training* t, const Py_ssize_t[::1] order, Py_ssize_t n_units, const real[::1] rates,
+    const real[::1] radii, neighborhood, conscience,
+):
+    """Given `rows` and `block`, fill in the rest. Returns the arrays that hold the memory."""
+    cdef Py_ssize_t unit, width = t.rows.width, lanes = padded(n_units)
+    owned = np.empty(len(order), np.int32), np.empty(len(order), real_dtype()), np.zeros(
+        (width + 5 + 2 * t.block) * lanes + (t.block + 1) * (2 * width + t.block) + LANES,
+        real_dtype(),
+    )
+    cdef int32_t[::1] winners = owned[0]
+    cdef real[::1] measures = owned[1], memory = owned[2], biases = conscience[2]
+    cdef const real[:, ::1] places = neighborhood[5]
+    t.neighborhood = Neighborhood(
+        neighborhood[0], neighborhood[1], neighborhood[2], neighborhood[3], neighborhood[4]
+    )
+    t.order, t.rates, t.radii, t.n_steps = &order[0], &rates[0], &radii[0], len(order)
+    t.winners, t.measures, t.n_units, t.lanes = &winners[0], &measures[0], n_units, lanes
+    t.penalty, t.decay, t.first, t.n_present = conscience[0], conscience[1], 0, 0
+
+    t.panels = <real*>aligned(&memory[0])
+    t.columns = t.panels + lanes * width
+    t.grid_rows, t.biases, t.costs = t.columns + lanes, t.columns + 2 * lanes, t.columns + 3 * lanes
+    t.pulls = t.costs + lanes
+    t.table = t.pulls + t.block * lanes
+    t.past = t.table + (t.block + 1) * lanes
+    t.present = t.past + (t.block + 1) * width
+    t.between = t.present + (t.block + 1) * width
+    for unit in range(n_units):
+        t.columns[unit], t.grid_rows[unit] = places[0, unit], places[1, unit]
+    for unit in range(lanes):
+        t.biases[unit] = biases[unit] if unit < n_units else -INFINITY
+    return owned
+
+
+cdef tuple results(const Training* t, tuple owned, conscience):
+    cdef real[::1] biases = conscience[2]
+    memcpy(&biases[0], t.biases, t.n_units * sizeof(real))
+    return owned[:2]
+
+
+cdef void train_alone(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Training* t = <Training*>job
+    while next_block(t) and not (t.first % (256 * t.block) == 0 and interrupted(worker)):
+        advance(t, 0, t.n_units)
+        measure_between(t)
+        decide(t)
+
+
+cdef inline bint next_block(Training* t) noexcept nogil:
+    """Fetch the next rows. After the last comes an empty block, for the last to be applied."""
+    cdef Py_ssize_t i, width = t.rows.width
+    t.first += t.n_present
+    t.past, t.present, t.n_past = t.present, t.past, t.n_present
+    t.n_measured = t.n_present = min(t.block, t.n_steps - t.first)
+    for i in range(t.n_present):
+        copy_row(&t.rows, t.order[t.first + i], t.present + i * width)
+    if t.rows.metric == COSINE:
+        memset(t.present + t.n_present * width, 0, width * sizeof(real))
+        t.n_measured += 1
+    return t.n_past or t.n_present
+
+
+cdef void advance_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Training* t = <Training*>job
+    cdef Py_ssize_t first = chunk * t.chunk_units
+    if first < t.n_units:
+        advance(t, first, min(first + t.chunk_units, t.n_units))
+    else:
+        measure_between(t)
+
+
+cdef void advance(Training* t, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+    """Apply the past block to these units, and measure them against the present one."""
+    cdef Py_ssize_t unit = first, width = t.rows.width
+    while unit < end:
+        move_panel(t, unit)
+        unit += LANES
+    tabulate(
+        Table(
+            t.table + first, t.present, t.panels + first * width,
+            t.lanes, t.n_measured, end - first, width,
+        ),
+        t.rows.metric, t.gaps,
+    )
+
+
+cdef inline void measure_between(Training* t) noexcept nogil:
+    cdef Py_ssize_t i, later, width = t.rows.width
+    for i in range(t.n_present):
+        for later in range(i + 1, t.n_measured):
+            t.between[i * (t.block + 1) + later] = measure(
+                t.present + i * width, t.present + later * width, width, t.rows.metric
+            )
+
+
+cdef inline void move_panel(Training* t, Py_ssize_t unit) noexcept nogil:
+    cdef vec[LONGEST_BLOCK] pulls
+    cdef (const real*)[LONGEST_BLOCK] rows
+    cdef Py_ssize_t i, j = 0, count = 0, width = t.rows.width
+    cdef real* panel = t.panels + unit * width
+    for i in range(t.n_past):
+        pulls[count], rows[count] = load(t.pulls + i * t.lanes + unit), t.past + i * width
+        count += bits_equal(pulls[count], splat(0)) != (1U << LANES) - 1
+    if not count:
+        return
+    if count == 1:
+        move_once(panel, pulls[0], rows[0], width)
+        return
+    while j + 12 <= width:
+        move_columns(panel, pulls, rows, count, j, 12)
+        j += 12
+    while j + 4 <= width:
+        move_columns(panel, pulls, rows, count, j, 4)
+        j += 4
+    for j in range(j, width):
+        move_columns(panel, pulls, rows, count, j, 1)
+
+
+cdef inline void move_once(real* panel, vec pull, const real* row, Py_ssize_t width) noexcept nogil:
+    """One step, whose row may have gaps."""
+    cdef Py_ssize_t j
+    cdef vec x, w
+    for j in range(width):
+        x, w = splat(row[j]), load(panel + j * LANES)
+        store(panel + j * LANES, where(equal(x, x), w + pull * (x - w), w))
+
+
+cdef inline specialized_void move_columns(
+    real* panel, const vec* pulls, const real** rows, Py_ssize_t count, Py_ssize_t first, int n
+) noexcept nogil:
+    """Take n columns of a panel through all the steps, in registers."""
+    cdef vec[12] w
+    cdef Py_ssize_t i
+    cdef int j
+    for j in range(n):
+        w[j] = load(panel + (first + j) * LANES)
+    for i in range(count):
+        for j in range(n):
+            w[j] += pulls[i] * (splat(rows[i][first + j]) - w[j])
+    for j in range(n):
+        store(panel + (first + j) * LANES, w[j])
+
+
+cdef void decide(Training* t) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(t.n_present):
+        prefetch_row(&t.rows, t.order[min(t.first + i + t.block + 3, t.n_steps - 1)])
+        take_step(t, i)

@@ -1,0 +1,233 @@
+"""One batch: its loss and gradient, and the update of the weights.
+
+There are two phases, each shared among threads. The first runs blocks of rows forward and
+backward; the second finishes the gradient for slices of the weights, and moves each slice while it
+is in cache. What passes between them is whichever is smaller: the blocks themselves, or one
+partial gradient for each chunk of rows.
+"""
+
+from libc.string cimport memcpy, memset
+
+from fastnn._kernels.common.adam cimport Adam, adam_update
+from fastnn._kernels.common.buffers cimport whole_lines
+from fastnn._kernels.common.products cimport (
+    Matrix, add_rows, copy_matrix, matrix, multiply, multiply_add, transposed,
+)
+from fastnn._kernels.common.stack cimport (
+    Layer, Stack, add_weight_gradient, backward, layer_size, long_block_rows,
+)
+from fastnn._kernels.feedforward.examples cimport (
+    Block, Examples, block_loss, block_size, fetch_block, place_block,
+)
+from fastnn._kernels.primitives.vectors cimport (
+    LANES, add_scaled, ceil_div, load_upto, real, splat, store_upto, vec,
+)
+from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
+
+cdef enum:
+    MOST_CHUNKS = 64
+    SLICE_ROWS = 48  # whole tiles of the product and whole squares of the transposition
+    COST_OF_A_CHUNK = 150000
+
+cdef enum Rule:
+    LOSS_ONLY, GRADIENT, MOMENTUM, ADAM
+
+
+cdef struct Batch:
+    Stack stack
+    Examples examples
+    Rule rule
+    real decay, rate, momentum
+    Adam adam
+    real* memory  # the gradient, the last move, or Adam's two moments
+    Py_ssize_t first, rows, n_chunks, n_slices
+    bint keeps_blocks, shared
+    real* handed_over
+    Py_ssize_t stride  # of `handed_over`, from one chunk to the next
+    double[MOST_CHUNKS][8] losses  # a cache line for each chunk
+
+
+cdef inline double row_cost(const Stack* stack) noexcept nogil:
+    return 2.0 * stack.n_weights + 40 * stack.n_units + 500
+
+
+cdef inline Py_ssize_t _count_chunks(double wanted) noexcept nogil:
+    """A power of two, to share evenly among the usual numbers of cores."""
+    cdef Py_ssize_t n = 1
+    while 2 * n <= min(wanted, <double>MOST_CHUNKS):
+        n *= 2
+    return n
+
+
+cdef inline Py_ssize_t plan_batch(Batch* batch, Py_ssize_t rows) noexcept nogil:
+    """Cut the work for batches of up to `rows` rows; returns the size of `handed_over`."""
+    cdef Stack* stack = &batch.stack
+    cdef double work = rows * row_cost(stack) / COST_OF_A_CHUNK
+    cdef double blocks_over_gradient = <double>block_size(stack, rows) / stack.n_weights
+    batch.keeps_blocks = batch.rule != LOSS_ONLY and blocks_over_gradient < 2
+    if batch.rule == LOSS_ONLY:
+        batch.n_chunks, batch.stride = _count_chunks(min(work, rows / 24.0)), 0
+    elif batch.keeps_blocks:
+        batch.n_chunks = _count_chunks(min(work, rows / 4.0, max(2, rows / 40.0)))
+        batch.stride = block_size(stack, ceil_div(rows, batch.n_chunks))
+    else:
+        batch.n_chunks = _count_chunks(
+            min(work, max(2, min(work / 8, blocks_over_gradient / 4, 5e7 / stack.n_weights)), rows)
+        )
+        batch.stride = whole_lines(stack.n_weights)
+    batch.n_slices = _count_chunks(
+        min(_slices_cost(batch, rows) / COST_OF_A_CHUNK, max(2, stack.n_weights / 8000.0))
+    )
+    return batch.n_chunks * batch.stride
+
+
+cdef inline double _slices_cost(const Batch* batch, Py_ssize_t rows) noexcept nogil:
+    return batch.stack.n_weights * (
+        (rows if batch.keeps_blocks else 4 * batch.n_chunks) + (16.0 if batch.rule == ADAM else 6)
+    )
+
+
+cdef inline int run_batch(Batch* batch, Team team, double* loss) except -1 nogil:
+    """Apply the rule, and add the batch's losses to `loss`."""
+    cdef Stack* stack = &batch.stack
+    cdef Py_ssize_t i, widest = 0
+    team.run(
+        _run_rows, batch, batch.n_chunks, batch.shared * batch.rows * row_cost(stack),
+        block_size(stack, min(batch.rows, long_block_rows(stack))) * sizeof(real),
+    )
+    for i in range(batch.n_chunks):
+        loss[0] += batch.losses[i][0]
+    if batch.rule == LOSS_ONLY:
+        return 0
+    for i in range(stack.depth):
+        widest = max(widest, stack.layers[i].n_out * min(stack.layers[i].n_in, SLICE_ROWS))
+    team.run(
+        _run_slice, batch, batch.n_slices, batch.shared * _slices_cost(batch, batch.rows),
+        widest * sizeof(real),
+    )
+    return 0
+
+
+cdef inline Py_ssize_t _first_row(const Batch* batch, Py_ssize_t chunk) noexcept nogil:
+    return batch.first + chunk_start(chunk, batch.n_chunks, batch.rows)
+
+
+cdef inline void _run_rows(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Batch* batch = <Batch*>job
+    cdef Stack* stack = &batch.stack
+    cdef Py_ssize_t first = _first_row(batch, chunk), end = _first_row(batch, chunk + 1)
+    cdef Py_ssize_t rows = end - first if batch.keeps_blocks else long_block_rows(stack)
+    cdef real* own = batch.handed_over + chunk * batch.stride
+    cdef bint sums_gradient = batch.rule != LOSS_ONLY and not batch.keeps_blocks
+    cdef double loss = 0, unpolled = 0
+    cdef Block block
+    if sums_gradient:
+        memset(own, 0, stack.n_weights * sizeof(real))
+    while first < end:
+        block = fetch_block(
+            stack, &batch.examples, first, min(rows, end - first),
+            own if batch.keeps_blocks else <real*>worker.scratch,
+        )
+        loss += block_loss(stack, &batch.examples, block, 1.0 / batch.rows)
+        if batch.rule != LOSS_ONLY:
+            backward(stack, block.units, block.rows, block.deltas, NULL)
+        if sums_gradient:
+            add_weight_gradient(stack, block.inputs, block.units, block.deltas, block.rows, own)
+        first, unpolled = first + rows, unpolled + rows * row_cost(stack)
+        if unpolled > 1e7:
+            unpolled = 0
+            if interrupted(worker):
+                return
+    batch.losses[chunk][0] = loss
+
+
+cdef inline void _run_slice(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    """The rows of the weight matrices that begin in this chunk's share of the flat weights."""
+    cdef Batch* batch = <Batch*>job
+    cdef Stack* stack = &batch.stack
+    cdef Py_ssize_t low = chunk_start(chunk, batch.n_slices, stack.n_weights)
+    cdef Py_ssize_t high = chunk_start(chunk + 1, batch.n_slices, stack.n_weights)
+    cdef Py_ssize_t t, row, end, rows, at, n, offset = 0, units_before = 0
+    cdef real* gradient = <real*>worker.scratch
+    cdef real* weights
+    cdef Layer layer
+    for t in range(stack.depth):
+        layer = stack.layers[t]
+        row = ceil_div(max(low - offset, 0), layer.n_out)
+        end = min(ceil_div(max(high - offset, 0), layer.n_out), layer.n_in + 1)
+        while row < end:
+            rows = max(min(end - row, layer.n_in - row, <Py_ssize_t>SLICE_ROWS), 1)
+            at, n = offset + row * layer.n_out, rows * layer.n_out
+            weights = <real*>stack.weights + at
+            if batch.keeps_blocks:
+                _sum_blocks(batch, t, units_before, row, matrix(gradient, rows, layer.n_out))
+            else:
+                _sum_partials(batch, at, n, gradient)
+            if row < layer.n_in and batch.decay:
+                add_scaled(gradient, gradient, 2 * batch.decay, weights, n)
+            _apply_rule(batch, at, n, gradient)
+            if row < layer.n_in and t and stack.transposes and batch.rule != GRADIENT:
+                copy_matrix(
+                    Matrix(stack.transposes + offset + row, layer.n_out, rows, layer.n_in, 1),
+                    transposed(matrix(weights, rows, layer.n_out)),
+                )
+            row += rows
+        offset, units_before = offset + layer_size(layer), units_before + layer.n_out
+
+
+cdef inline void _sum_blocks(
+    const Batch* batch, Py_ssize_t t, Py_ssize_t units_before, Py_ssize_t row, Matrix gradient
+) noexcept nogil:
+    """The gradient for layer t's matrix from `row` on, or for its biases if that is past it."""
+    cdef Layer layer = batch.stack.layers[t]
+    cdef Py_ssize_t chunk, first
+    cdef const real* below
+    cdef Matrix inputs, deltas
+    cdef Block block
+    if row == layer.n_in:
+        memset(gradient.data, 0, layer.n_out * sizeof(real))
+    for chunk in range(batch.n_chunks):
+        first = _first_row(batch, chunk)
+        block = place_block(
+            &batch.stack, &batch.examples, first, _first_row(batch, chunk + 1) - first,
+            batch.handed_over + chunk * batch.stride,
+        )
+        below = block.units + block.rows * (units_before - layer.n_in) if t else block.inputs
+        inputs = Matrix(<real*>below + row, gradient.rows, block.rows, 1, layer.n_in)
+        deltas = matrix(block.deltas + block.rows * units_before, block.rows, layer.n_out)
+        if row == layer.n_in:
+            add_rows(gradient.data, deltas)
+        elif chunk:
+            multiply_add(gradient, inputs, deltas)
+        else:
+            multiply(gradient, inputs, deltas, NULL)
+
+
+cdef inline void _sum_partials(
+    const Batch* batch, Py_ssize_t at, Py_ssize_t n, real* gradient
+) noexcept nogil:
+    cdef Py_ssize_t chunk
+    memcpy(gradient, batch.handed_over + at, n * sizeof(real))
+    for chunk in range(1, batch.n_chunks):
+        add_scaled(gradient, gradient, 1, batch.handed_over + chunk * batch.stride + at, n)
+
+
+cdef inline void _apply_rule(
+    const Batch* batch, Py_ssize_t at, Py_ssize_t n, const real* gradient
+) noexcept nogil:
+    cdef real* weights = <real*>batch.stack.weights + at
+    cdef real* memory = batch.memory + at
+    cdef vec move, kept = splat(batch.momentum), rate = splat((1 - batch.momentum) * batch.rate)
+    cdef Py_ssize_t i = 0
+    if batch.rule == GRADIENT:
+        memcpy(memory, gradient, n * sizeof(real))
+    elif batch.rule == ADAM:
+        adam_update(batch.adam, weights, gradient, memory, memory + batch.stack.n_weights, n)
+    elif batch.momentum == 0:
+        add_scaled(weights, weights, -batch.rate, gradient, n)
+    else:
+        while i < n:
+            move = kept * load_upto(memory + i, n - i) - rate * load_upto(gradient + i, n - i)
+            store_upto(memory + i, move, n - i)
+            store_upto(weights + i, load_upto(weights + i, n - i) + move, n - i)
+            i += LANES
