@@ -29,7 +29,9 @@ def own_methods(cls):
 def entry(name, found):
     """The call without annotations, and the docstring."""
     parameters = (
-        [] if found.__name__.endswith("Error") else inspect.signature(found).parameters.values()
+        []
+        if found.__name__.endswith(("Error", "Warning"))
+        else inspect.signature(found).parameters.values()
     )
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
     summary, _, details = (inspect.getdoc(found) or "").partition("\n\n")

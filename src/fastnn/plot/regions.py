@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from fastnn.competitive.lvq import LVQClassifier
 
 
+PIXELS = 500
+
+
 def decision_regions(
     lvq: "LVQClassifier",
     X: ArrayLike | None = None,
