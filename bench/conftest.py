@@ -2,8 +2,11 @@
 
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
+
+from fastnn.reproduce.report import new_figure, save_figure
 
 BEST_TIMES = defaultdict(dict)
 
@@ -27,7 +30,33 @@ def race(benchmark):
     return run
 
 
+def draw_chart(path):
+    """One bar for each workload, against its fastest peer; the reference only if it has no other."""
+    ratios = {}
+    for workload, times in BEST_TIMES.items():
+        if "fastnn" in times and len(times) > 1:
+            peer = min(
+                times.keys() - {"fastnn"}, key=lambda name: (name == "reference", times[name])
+            )
+            ratios[f"{workload} ({peer})"] = times[peer] / times["fastnn"]
+    if ratios:
+        figure = new_figure(9, 1 + 0.24 * len(ratios))
+        ax = figure.subplots()
+        colours = ["C0" if ratio >= 1 else "C3" for ratio in ratios.values()]
+        bars = ax.barh(
+            list(ratios), [ratio - 1 for ratio in ratios.values()], left=1, color=colours
+        )
+        ax.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios.values()], padding=2, fontsize=8)
+        ax.axvline(2, color="grey", linestyle=":")
+        ax.set(xscale="log", xlabel="fastest peer's time over fastnn's", xlim=(0.4, None))
+        ax.margins(y=0.01)
+        ax.tick_params(labelsize=8)
+        ax.invert_yaxis()
+        save_figure(figure, path)
+
+
 def pytest_terminal_summary(terminalreporter):
+    draw_chart(Path("results/benchmarks.png"))
     terminalreporter.section("peer's time over fastnn's")
     for workload, times in sorted(BEST_TIMES.items()):
         ours = times.get("fastnn")

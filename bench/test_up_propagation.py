@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-from scipy.special import logit
 from sklearn.decomposition import PCA
 from sklearn.impute import KNNImputer
 
@@ -14,6 +13,8 @@ from fastnn import UpPropagation
 FITS = {"U1 fit 256-12 on the twos": (12, 2, 0.0270), "U2 fit 256-32 on all": (32, None, 0.0040)}
 # The peer gets whichever of these brings it to the target soonest.
 PEER_SETTINGS = [(rate, clip) for rate in (0.05, 0.1, 0.2, 0.3, 0.4) for clip in (0.05, 0.005)]
+# fastnn's time always includes its start.
+PEERS = pytest.mark.parametrize("peer", ["jax", "jax, start not timed"])
 
 
 def mse(X, generated):
@@ -60,7 +61,13 @@ def generate(codes, W, b):
 
 
 def logits(X, clip):
-    return logit(X.clip(clip, 1 - clip))
+    clipped = X.clip(clip, 1 - clip)
+    return np.log(clipped / (1 - clipped))  # several times faster than SciPy's logit
+
+
+def starter(peer, start, clip):
+    ready = start(clip)
+    return partial(start, clip) if peer == "jax" else lambda: ready
 
 
 def rows_of(usps, digit):
@@ -77,9 +84,9 @@ def test_fit(race, usps, workload):
     assert mse(X, model.inverse_transform(model.embedding_)) <= target
 
 
+@PEERS
 @pytest.mark.parametrize("workload", FITS)
-def test_fit_jax(race, usps, jax_adam, workload):
-    """The peer's start is worked out beforehand, and not timed; fastnn's is."""
+def test_fit_jax(race, usps, jax_adam, workload, peer):
     k, digit, target = FITS[workload]
     X = rows_of(usps, digit)
 
@@ -92,8 +99,9 @@ def test_fit_jax(race, usps, jax_adam, workload):
         (first_below(jax_adam(start(clip), (), X, rate, 200, record=True)[1], target), rate, clip)
         for rate, clip in PEER_SETTINGS
     )
-    run = partial(jax_adam, start(clip), (), X, rate, n_steps - 1)
-    assert mse(X, generate(*race(workload, "jax", run)[0])) <= target * 1.0001
+    begin = starter(peer, start, clip)
+    found, _ = race(workload, peer, lambda: jax_adam(begin(), (), X, rate, n_steps - 1))
+    assert mse(X, generate(*found)) <= target * 1.0001
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +121,8 @@ def test_transform(race, usps, encoder):
     assert mse(usps[2], encoder.inverse_transform(codes)) <= 1.01 * best
 
 
-def test_transform_jax(race, usps, encoder, jax_adam):
+@PEERS
+def test_transform_jax(race, usps, encoder, jax_adam, peer):
     X, (W,), (b,) = usps[2], encoder.coefs_, encoder.intercepts_
     target = 1.02 * encoder.reconstruction_error(X).mean()
 
@@ -124,8 +133,9 @@ def test_transform_jax(race, usps, encoder, jax_adam):
         (first_below(jax_adam(start(c), (W, b), X, rate, 300, record=True)[1], target), rate, c)
         for rate, c in PEER_SETTINGS
     )
-    run = partial(jax_adam, start(clip), (W, b), X, rate, n_steps - 1)
-    assert mse(X, generate(*race("U3 transform", "jax", run)[0], W, b)) <= target * 1.0001
+    begin = starter(peer, start, clip)
+    found, _ = race("U3 transform", peer, lambda: jax_adam(begin(), (W, b), X, rate, n_steps - 1))
+    assert mse(X, generate(*found, W, b)) <= target * 1.0001
 
 
 @pytest.mark.parametrize("contender", ["fastnn", "reference"])
