@@ -31,7 +31,7 @@ def race(benchmark):
 
 
 def draw_chart(path):
-    """One bar for each workload, against its fastest peer; the reference only if it has no other."""
+    """One bar for each workload, against its fastest peer, or the reference if it has none."""
     ratios = {}
     for workload, times in BEST_TIMES.items():
         if "fastnn" in times and len(times) > 1:
