@@ -197,6 +197,16 @@ def test_further_training_does_not_depend_on_the_unit(unit, first, rng):
     assert model.reconstruction_error(unit * new).mean() < 1.5 * (0.3 * unit) ** 2
 
 
+def test_large_weights_do_not_upset_a_stream(pixels):
+    plain, heavy = (
+        UpPropagation(6, random_state=0)
+        .partial_fit(pixels[0], sample_weight=weight)
+        .reconstruction_error(pixels[1])
+        for weight in (1, 1000)
+    )
+    assert heavy.mean() < 1.1 * plain.mean()
+
+
 def test_warm_start_on_other_rows_gives_them_codes(pixels):
     model = UpPropagation(6, warm_start=True, random_state=0).fit(pixels[0][:200])
     before = error(model, pixels[1])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import has_fit_parameter
 
 import fastnn
 from tests.promises.variants import (
@@ -40,6 +41,11 @@ def has_epochs(variant):
 
 def runs_all_epochs(variant):
     return has_epochs(variant) and variant.name not in SETTLING
+
+
+def weighs_rows(variant):
+    """The perceptron is left out: its net input grows with the weights, though the sign stays."""
+    return variant.name != "Perceptron" and has_fit_parameter(variant.make(), "sample_weight")
 
 
 def streams(variant):
@@ -148,6 +154,22 @@ def test_a_stream_keeps_its_first_scaling_and_all_its_state_in_the_model(variant
         assert_same(getattr(model, name, None), getattr(before, name, None))
     with pytest.raises(AssertionError):
         assert_same(model, train(variant.make(), *second, "partial_fit"))
+
+
+@every(
+    lambda variant: (
+        variant.name != "LMSFilter" and has_fit_parameter(variant.make(), "sample_weight")
+    )
+)
+@pytest.mark.parametrize("unit", [2.0**-10, 2.0**10])
+def test_by_default_the_unit_of_the_sample_weights_does_not_matter(variant, unit):
+    X, y = variant.data()
+    found, wanted = (
+        leaves(answers(variant.make().fit(X, y, sample_weight=np.full(len(X), w)), X, y))
+        for w in (unit, 1)
+    )
+    for path, leaf in wanted.items():
+        np.testing.assert_allclose(found[path], leaf, atol=1e-6, err_msg=str(path))
 
 
 @every(has_epochs)

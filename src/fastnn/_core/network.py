@@ -75,6 +75,8 @@ class Network(NamedTuple):
         cls, layout: Array, coefs: Sequence[Any], intercepts: Sequence[Any], dtype: DTypeLike
     ) -> Self:
         """Copy the user's weights, or the fitted ones, checking them against the layout."""
+        if not (np.iterable(coefs) and np.iterable(intercepts)):
+            raise ValueError("The coefs and the intercepts must be lists, of one array a layer.")
         if not len(coefs) == len(intercepts) == len(layout):
             raise ValueError(
                 f"The network has {len(layout)} layers of weights, but there are "

@@ -52,6 +52,8 @@ def describe_columns(X: Array, team: Team, sample_weight: Array | None = None) -
     )
     if not np.isfinite(second).all():
         raise ValueError("The values are too large: their squares overflow. Rescale the data.")
+    if (high - low > np.finfo(X.dtype).max / 16).any():
+        raise ValueError(f"The values are too far apart for {X.dtype}. Rescale the data.")
     seen = weight > 0
     total = np.where(seen, weight, 1)
     shift = first / total

@@ -107,6 +107,12 @@ def check_sample_weight(weights: ArrayLike | None, n_rows: int, dtype: DTypeLike
     return checked
 
 
+def as_counts(weights: Array) -> Array:
+    """Weights on the scale of one to a row, so that their sum says how much evidence there is."""
+    used = weights[weights > 0]
+    return weights / float(np.clip(1, used.min(), used.mean(dtype=float)))
+
+
 def make_rng(random_state: Seed) -> np.random.Generator:
     """A generator of the model's own, so that its state can be stored with the model."""
     if isinstance(random_state, np.random.RandomState | np.random.Generator):

@@ -194,7 +194,8 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         """
         with thread_team(self.n_threads) as team:
             rows, space, prototypes = self._query(X, team)
-            scores = np.full((rows.shape[0], len(self.classes_)), -np.inf, rows.dtype)
+            lowest = np.finfo(rows.dtype).min  # for a class that has no prototype yet
+            scores = np.full((rows.shape[0], len(self.classes_)), lowest, rows.dtype)
             codes = training.class_codes(self, prototype_labels(self))
             for code in np.unique(codes):
                 scores[:, code] = -rows.winners(space, prototypes[codes == code])[1]

@@ -19,7 +19,7 @@ from fastnn._core.parameters import (
 )
 from fastnn._core.threads import serial_blas
 from fastnn._core.types import Array, Callback, Seed
-from fastnn._core.validation import check_shaped
+from fastnn._core.validation import as_numbers, check_shaped
 from fastnn.competitive.fitting import checked_scaling, chosen_scaling
 from fastnn.competitive.grid import NEIGHBORHOODS
 from fastnn.competitive.kohonen import KOHONEN_RULES
@@ -187,7 +187,7 @@ class SelfOrganizingMap(MapReadings):
         return sample.space.leave(random_rows(sample, len(self.grid_), self.rng_))
 
     def _given_start(self, rows: Rows) -> Array:
-        start = np.asarray(self.init)
+        start = as_numbers("init", self.init, rows.dtype)
         if isinstance(self.shape, str) and start.ndim != 3:
             raise ValueError("Give shape, or an init of shape (rows, columns, n_features).")
         self._set_shape(start.shape[:2] if isinstance(self.shape, str) else self.shape)

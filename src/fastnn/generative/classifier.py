@@ -16,6 +16,7 @@ from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import serial_blas, thread_team
 from fastnn._core.types import Array, Seed
 from fastnn._core.validation import (
+    as_counts,
     check_result,
     check_sample_weight,
     check_samples,
@@ -100,6 +101,8 @@ class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
             weights = check_sample_weight(sample_weight, len(X), X.dtype)
             if weights is not None and not weights.all():
                 X, targets, weights = X[weights > 0], targets[weights > 0], weights[weights > 0]
+            if weights is not None and template.alpha == "auto":
+                weights = as_counts(weights)
             self.classes_, labels = np.unique(targets, return_inverse=True)
             if len(self.classes_) < 2:
                 raise ValueError("y has only one class; a classifier needs two or more.")

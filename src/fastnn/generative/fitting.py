@@ -13,7 +13,7 @@ from fastnn._core.network import Network, aligned, count_weights
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_shaped, make_rng, require_memory
+from fastnn._core.validation import as_counts, check_shaped, make_rng, require_memory
 from fastnn.generative import defaults, fitted
 from fastnn.generative.patterns import Patterns, spread_rows
 from fastnn.generative.principal import principal_components, project
@@ -57,6 +57,8 @@ class Fit:
             self.state["augment_seed"] = int(model.rng_.integers(2**62))
         copying = np.random.default_rng(self.state["augment_seed"])
         self.X = with_copies(model.augment, X, copying, allow_nan=True)
+        if weights is not None and model.alpha == "auto" and not stream:
+            weights = as_counts(weights)
         self.weights = None if weights is None else repeat_for_copies(weights, len(self.X))
         self.clamped = repeat_for_copies(
             np.empty((len(X), 0)) if clamped is None else clamped, len(self.X)
@@ -239,8 +241,11 @@ class Fit:
 
     def _publish(self) -> None:
         model, run = self.model, self.run
-        if not (np.isfinite(run.network.weights).all() and np.isfinite(run.codes).all()):
-            raise DivergenceError("Training diverged in its last epoch. Lower learning_rate.")
+        arrays = run.network.weights, run.codes, run.progress.get("moments", 0)
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise DivergenceError(
+                "Training overflowed in its last epoch. Lower learning_rate or sample_weight."
+            )
         model.coefs_, model.intercepts_ = fitted.shown_layers(model, run.network)
         model.embedding_, model.anchors_ = run.codes[: self.n_originals].copy(), self._anchors()
         if model.loss_curve_:

@@ -19,6 +19,7 @@ from fastnn.generative.inverter import Search
 from fastnn.generative.patterns import Patterns
 
 SHARPENING_EPOCHS = 60
+LONGEST_STEP = 2  # of the online rule, in steps of a row without a weight
 
 
 @dataclass
@@ -137,6 +138,8 @@ def online_epochs(
         rates = np.full(n_rows, rate, run.codes.dtype)
         if adaptive:
             rates /= np.sqrt(1 + (n_seen + np.arange(n_rows)) / 1000)
+            if run.patterns.weights is not None:  # a weight lengthens its row's step
+                rates /= max(1, run.patterns.weights.max() / LONGEST_STEP)
         decay = run.alpha / (n_seen * stream + n_rows)
         order, settings = run.order(), search()
         codes = run.codes[order]

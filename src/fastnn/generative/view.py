@@ -31,10 +31,7 @@ def choose_view(model: Any, output: str, X: Array, columns: Columns) -> View:
     offset, scale = _scaling(columns, output, model.standardize, not isinstance(model.init, str))
     steepness = 4.5 + 9 * sum(ends)
     line = {"logistic": (steepness, 0.5), "tanh": (steepness / 4, 0.0)}.get(output, (1.0, 0.0))
-    limits = np.finfo(X.dtype)
-    if (columns.high - columns.low).max() > limits.max / 16:
-        raise ValueError(f"The values are too far apart for {X.dtype}. Rescale the data.")
-    offset, scale = offset.astype(X.dtype).astype(float), np.maximum(scale, limits.tiny)
+    offset, scale = offset.astype(X.dtype).astype(float), np.maximum(scale, np.finfo(X.dtype).tiny)
     return View(output, offset, scale, *line)
 
 

@@ -51,7 +51,9 @@ class Rprop:
     def step(self, search: Search, memory: Memory) -> bool:
         steps, signs = memory["steps"], np.sign(search.gradient)
         agreement = signs * memory["signs"]
-        steps *= np.array([1, 1.2, 0.5], steps.dtype)[agreement.astype(np.intp)]
+        steps *= np.array([0.5, 1, 1.2], steps.dtype).take(
+            agreement.astype(np.intp) + 1, mode="clip"
+        )
         np.minimum(np.maximum(steps, 1e-6, out=steps), 50, out=steps)
         memory["signs"] = signs * (agreement >= 0)
         search.accept(search.attempt(-memory["signs"] * steps))

@@ -81,7 +81,7 @@ class ScaledConjugateGradient:
     def step(self, search: Search, memory: Memory) -> bool:
         slope = _downhill(search, memory)
         direction, damping = memory["direction"], memory["damping"]
-        if not (length := float(direction @ direction)):
+        if not (slope and 0 < (length := float(direction @ direction)) < math.inf):
             return False
         probe = max(1e-4, 10 * float(np.finfo(direction.dtype).eps) ** 0.5) / math.sqrt(length)
         search.attempt(probe * direction)

@@ -19,11 +19,11 @@ from fastnn._core.rollback import all_or_nothing
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array, Callback, Seed
-from fastnn._core.validation import check_sample_weight, check_samples, make_rng
+from fastnn._core.validation import as_counts, check_sample_weight, check_samples, make_rng
 from fastnn.feedforward.multilayer import choices
 from fastnn.feedforward.multilayer.rules import RULES
 from fastnn.feedforward.multilayer.run import Run
-from fastnn.feedforward.multilayer.splits import as_counts, select, split
+from fastnn.feedforward.multilayer.splits import select, split
 from fastnn.feedforward.multilayer.units import Scaling, Units
 
 

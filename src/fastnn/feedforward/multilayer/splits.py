@@ -20,12 +20,6 @@ def select(examples: Examples, rows: Array | None = None) -> tuple[Examples, flo
     return examples._replace(rows=rows, weights=scaled), total
 
 
-def as_counts(weights: Array) -> Array:
-    """Weights on the scale of one to a row, so that their sum says how much evidence there is."""
-    used = weights[weights > 0]
-    return weights / np.clip(1, used.min(), used.mean())
-
-
 def split(
     examples: Examples, labels: Array | None, fraction: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
