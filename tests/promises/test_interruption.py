@@ -8,8 +8,7 @@ import pytest
 
 import fastnn
 from fastnn._core.threads import interruptible
-from tests.promises.test_training import has_epochs
-from tests.promises.variants import answers, every, leaves
+from tests.promises.variants import answers, every, has_epochs, leaves
 from tests.zoo import train
 
 RNG = np.random.default_rng(0)

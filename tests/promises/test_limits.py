@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastnn
-from tests.promises.variants import VARIANTS, every
+from tests.promises.variants import every
 from tests.zoo import train
 
 X, y = np.random.default_rng(0).random((12, 4)).round(), np.arange(12) % 2
@@ -73,13 +73,24 @@ def vast():
     return table
 
 
-@pytest.mark.parametrize("name", ["Adaline", "MLPRegressor", "CompetitiveLayer"])
-def test_indexing_holds_past_two_billion_values(name, vast):
-    variant = next(v for v in VARIANTS if v.name == name)
-    ends = vast[-2:]
-    model = variant.make(
-        n_units=2, hidden_layer_sizes=1, solver="auto" if "MLP" in name else "lms"
-    ).fit(ends, [0, 1])
-    found = model.predict(vast)
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastnn.Adaline("exact"),
+        fastnn.MLPRegressor(1, random_state=0),
+        fastnn.CompetitiveLayer(2, random_state=0),
+        fastnn.UpPropagation(1, output_activation="identity"),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_answers_reach_past_two_billion_values(model, vast):
+    model.fit(vast[-2:], [0, 1])
+    answer = getattr(model, "predict", None) or model.transform
+    found = answer(vast)
     assert found[-1] != found[-2]
-    np.testing.assert_allclose(found[[0, -1]], model.predict(ends), atol=1e-4)
+    np.testing.assert_allclose(found[[0, -1]], answer(vast[-2:]), atol=1e-4)
+
+
+def test_training_reaches_past_two_billion_values(vast):
+    layer = fastnn.CompetitiveLayer(2, init=0.9 * vast[-2:], max_iter=1).fit(vast)
+    np.testing.assert_allclose(layer.prototypes_, vast[-2:], atol=1e-6)

@@ -15,6 +15,7 @@ from tests.promises.variants import (
     answers,
     assert_same,
     every,
+    has_epochs,
     leaves,
     questions,
 )
@@ -33,10 +34,6 @@ STARTS = {
 }
 # These stop when an epoch changes nothing, whatever `tol` is.
 SETTLING = ("ART1", "Perceptron")
-
-
-def has_epochs(variant):
-    return variant.takes("callback") and variant.mode not in ("pca", "exact")
 
 
 def runs_all_epochs(variant):
@@ -156,11 +153,7 @@ def test_a_stream_keeps_its_first_scaling_and_all_its_state_in_the_model(variant
         assert_same(model, train(variant.make(), *second, "partial_fit"))
 
 
-@every(
-    lambda variant: (
-        variant.name != "LMSFilter" and has_fit_parameter(variant.make(), "sample_weight")
-    )
-)
+@every(weighs_rows)
 @pytest.mark.parametrize("unit", [2.0**-10, 2.0**10])
 def test_by_default_the_unit_of_the_sample_weights_does_not_matter(variant, unit):
     X, y = variant.data()

@@ -121,6 +121,10 @@ def every(condition=lambda variant: True, among=VARIANTS):
     return pytest.mark.parametrize("variant", list(filter(condition, among)), ids=repr)
 
 
+def has_epochs(variant):
+    return variant.takes("callback") and variant.mode not in ("pca", "exact")
+
+
 def questions(model):
     """Each public method that leaves the model as it is, as a function of (X, y)."""
     if hasattr(model, "process"):

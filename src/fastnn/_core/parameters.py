@@ -38,7 +38,9 @@ def one_of(*choices: str | None) -> Rule:
 def integer(least: int, most: float = sys.maxsize) -> Rule:
     """By default the most is what a kernel can count to."""
     return Rule(
-        f"an integer of {least} or more",
+        f"an integer from {least} to {most}"
+        if most < sys.maxsize
+        else f"an integer of {least} or more",
         lambda value: (
             _is_number(value) and isinstance(value, Integral) and least <= int(value) <= most
         ),

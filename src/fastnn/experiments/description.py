@@ -38,7 +38,7 @@ SPLIT_KEYS = {
     "folds": rule.integer(2),
     "test_fraction": rule.number(0, 1, ends="[)"),
     "shuffle": rule.BOOLEAN,
-    "seed": rule.integer(0),
+    "seed": rule.integer(0, 2**32 - 1),
 }
 MODEL_KEYS = {"model": TEXT, "name": TEXT, "set": TABLE, "grid": TABLE, "scores": SCORES}
 RESERVED = {"random_state": "seeds", "n_threads": "jobs"}

@@ -96,7 +96,7 @@ def read(path: Path) -> Contents:
             f"{path} has {error}, which is unknown here. It was written by fastnn "
             f"{header.get('fastnn')}: upgrade to that version."
         ) from error
-    except (*NONSENSE, RecursionError) as error:
+    except (*NONSENSE, RecursionError, MemoryError) as error:
         cause = f"{error} is missing." if isinstance(error, KeyError) else error
         raise ModelFileError(f"{path} is inconsistent: {cause}") from error
 
