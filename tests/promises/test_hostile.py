@@ -46,8 +46,9 @@ VALUES = (
 )
 # Asking for much of these is asking for a long wait.
 EFFORTS = ("max_iter", "n_init", "fine_tuning_epochs")
-# These are infinite by design: no bound yet, no best score yet, or a class that cannot be.
-UNBOUNDED = {"safe_rate_", "max_stable_rate_", "best_score", "mark", "predict_log_proba"}
+# These are infinite by design: no bound yet, no best score yet, or the logarithm of zero.
+UNBOUNDED = {"safe_rate_", "max_stable_rate_", "runaway_loss_", "best_score", "mark"}
+UNBOUNDED |= {"predict_log_proba"}
 
 
 def spoil(X, rng, story):

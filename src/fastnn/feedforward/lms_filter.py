@@ -14,7 +14,7 @@ from fastnn._core.lazy import refuse_dask
 from fastnn._core.parameters import AUTO, BOOLEAN, NON_NEGATIVE, check_parameters, integer
 from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_shaped, require_memory
+from fastnn._core.validation import as_numbers, check_shaped, require_memory
 
 RULES = {
     "n_taps": integer(1),
@@ -130,6 +130,8 @@ class LMSFilter(BaseEstimator):
             )
         started = hasattr(self, "taps_")
         name, start = ("taps_", self.taps_) if started else ("init", self.init)
+        if not isinstance(start, np.ndarray | None):
+            as_numbers(name, start, complex)  # names a ragged list
         dtype = _precision(x, d, start)
         with thread_team(self.n_threads) as team:
             inputs, desired = _channels("x", x, dtype, team), _channels("d", d, dtype, team)

@@ -241,10 +241,10 @@ class Fit:
 
     def _publish(self) -> None:
         model, run = self.model, self.run
-        arrays = run.network.weights, run.codes, run.progress.get("moments", 0)
-        if not all(np.isfinite(array).all() for array in arrays):
+        moments = (run.progress.get(name, 0) for name in ("moments", "code_moments"))
+        if not all(np.isfinite(part).all() for part in (run.network.weights, run.codes, *moments)):
             raise DivergenceError(
-                "Training overflowed in its last epoch. Lower learning_rate or sample_weight."
+                "Training overflowed in its last epoch. Lower learning_rate, penalties or weights."
             )
         model.coefs_, model.intercepts_ = fitted.shown_layers(model, run.network)
         model.embedding_, model.anchors_ = run.codes[: self.n_originals].copy(), self._anchors()
