@@ -1,6 +1,7 @@
 """Learning by association: Hebb's rule, the instar and the outstar."""
 
 import warnings
+from inspect import cleandoc
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -58,7 +59,7 @@ class _Associator(BaseEstimator):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "_rule" in vars(cls) and cls.__doc__:
-            cls.__doc__ = cls.__doc__.rstrip() + SHARED_DOC
+            cls.__doc__ = f"{cleandoc(cls.__doc__)}\n{cleandoc(SHARED_DOC)}"
 
     def __init__(
         self,

@@ -4,8 +4,8 @@ Each entry is summed in one fixed order, so a row's result does not depend on th
 """
 
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, VECTOR_BYTES, ceil_div, load, load_first, load_upto, real, specialized_void, splat,
-    store, store_first, store_upto, vec, vsum,
+    LANES, VECTOR_BYTES, ceil_div, fused, load, load_first, load_upto, real, specialized_void,
+    splat, store, store_first, store_upto, vec, vsum,
 )
 
 cdef extern from "lanes.h" nogil:
@@ -160,7 +160,7 @@ cdef inline void multiply_add(Matrix out, Matrix a, Matrix b) noexcept nogil:
 cdef inline void dot_rows(real* out, Matrix a, const real* x, real bias) noexcept nogil:
     """out = a x + bias, where the rows of `a` are contiguous."""
     cdef vec[16] sums
-    cdef vec part
+    cdef vec part, entries
     cdef Py_ssize_t k, row = 0
     cdef int i, lanes, height
     while row < a.rows:
@@ -173,7 +173,8 @@ cdef inline void dot_rows(real* out, Matrix a, const real* x, real bias) noexcep
             part = load_upto(x + k, lanes)
             for i in range(LANES):
                 if i < height:
-                    sums[i] += part * load_upto(a.data + (row + i) * a.row_step + k, lanes)
+                    entries = load_upto(a.data + (row + i) * a.row_step + k, lanes)
+                    sums[i] = fused(part, entries, sums[i])
             k += LANES
         store_upto(out + row, sum_each(sums) + splat(bias), height)
         row += LANES

@@ -59,6 +59,12 @@ PRIMITIVE vec vmax(vec a, vec b) { return where(less(b, a), a, b); }
 PRIMITIVE vec vsqrt(vec v) { EACH_LANE v[i] = __builtin_sqrt(v[i]); return v; }
 #endif
 
+#ifdef __AVX2__
+PRIMITIVE vec fused(vec a, vec b, vec c) { return X86(fmadd)(a, b, c); }
+#else
+PRIMITIVE vec fused(vec a, vec b, vec c) { return a * b + c; }
+#endif
+
 #if defined(__AVX512F__)
 PRIMITIVE vec load_first(const real *p, int n) { return X86(maskz_loadu)((1u << n) - 1, p); }
 PRIMITIVE void store_first(real *p, vec v, int n) { X86(mask_storeu)(p, (1u << n) - 1, v); }

@@ -27,6 +27,7 @@ cdef extern from "vectors.h" nogil:
     vec where(mask m, vec a, vec b)
     vec vmin(vec a, vec b)  # b if either is NaN
     vec vmax(vec a, vec b)  # b if either is NaN
+    vec fused(vec a, vec b, vec c)  # a b + c; written so, clang may round some copies of it twice
     vec vabs(vec v)
     vec vsqrt(vec v)
     vec shift_to_exponent(vec v)
