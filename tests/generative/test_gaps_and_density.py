@@ -61,7 +61,7 @@ def test_the_score_is_the_log_density_of_row_and_code(digits):
     codes = model.transform(X)
     prior = multivariate_normal(model.anchors_.mean(axis=0), np.cov(model.anchors_.T, bias=True))
     noise = norm(model.inverse_transform(codes), np.sqrt(model.noise_variance_) * model.scale_)
-    expected = prior.logpdf(codes) + np.nansum(noise.logpdf(X), axis=1)
+    expected = prior.logpdf(codes) + np.nansum(noise.logpdf(X), axis=1) * 20 / 64
     np.testing.assert_allclose(model.score_samples(X), expected, rtol=1e-5)
 
 

@@ -32,7 +32,7 @@ def plot(arguments: Namespace) -> None:
         figure.suptitle(type(model).__name__)
         for i, draw in enumerate(panels):
             draw(ax=figure.add_subplot(down, across, i + 1))
-        with replacing(arguments.output.resolve()) as draft:
+        with replacing(arguments.output) as draft:
             figure.savefig(draft, format=arguments.output.suffix[1:].lower() or "png")
     print(f"Wrote {arguments.output}")
 

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
 
 from fastnn._core.epochs import start_history
 from fastnn._core.kernels import kernels
+from fastnn._core.labels import number_labels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.linear_maps import (
     affine,
@@ -212,25 +211,10 @@ class SingleLayerClassifier(ClassifierMixin, SingleLayer):
         self, y: Any, X: Array, sample_weight: Array | None, classes: Any, reset: bool
     ) -> tuple[Array, Array | None]:
         require_targets(self, y)
-        if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind not in "biuU":
-            y = column_or_1d(y, warn=True)
-            check_classification_targets(y)
-        if len(y) != len(X):
-            raise ValueError(f"X has {len(X)} rows, but y has {len(y)}.")
-        if reset:
-            self.classes_ = np.unique(y if classes is None else classes)
-            if len(self.classes_) < 2:
-                raise ValueError("There is only one class; at least two are needed.")
-        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise ValueError(f"classes must stay {self.classes_}, as at the first call.")
-        if not (known := np.isin(y, self.classes_)).all():
-            raise ValueError(
-                f"y holds {np.unique(y[~known])}, which the classes {self.classes_} lack. "
-                "Name them all in the first call: partial_fit(X, y, classes=...)."
-            )
-        labels = self.classes_.searchsorted(y)
+        labels = number_labels(self, y, len(X), classes, reset)
         if self.class_weight is not None:
             # A batch of a stream may lack some classes, and is balanced among those that it has.
+            y = self.classes_[labels]
             classes = np.unique(y) if self.class_weight == "balanced" else self.classes_
             by_class = compute_class_weight(self.class_weight, classes=classes, y=y)
             weights = by_class[classes.searchsorted(y)]

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from fastnn._core import parameters as rule
+from fastnn._core.labels import number_labels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import serial_blas, thread_team
@@ -95,17 +95,13 @@ class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError('strategy="joint" needs the Adam solver, and no given init.')
         with all_or_nothing(self), thread_team(template.n_threads) as team, serial_blas():
             X = check_samples(self, X, team, reset=True, allow_nan=True)
-            targets = column_or_1d(y, warn=True)
-            check_consistent_length(X, targets)
-            check_classification_targets(targets)
+            labels = number_labels(self, y, len(X), None, reset=True)
             weights = check_sample_weight(sample_weight, len(X), X.dtype)
             if weights is not None and not weights.all():
-                X, targets, weights = X[weights > 0], targets[weights > 0], weights[weights > 0]
+                X, kept, weights = X[weights > 0], labels[weights > 0], weights[weights > 0]
+                labels = number_labels(self, self.classes_[kept], len(X), None, reset=True)
             if weights is not None and template.alpha == "auto":
                 weights = as_counts(weights)
-            self.classes_, labels = np.unique(targets, return_inverse=True)
-            if len(self.classes_) < 2:
-                raise ValueError("y has only one class; a classifier needs two or more.")
             self.class_prior_ = np.bincount(labels, weights) / np.bincount(labels, weights).sum()
             teaching = Teaching(template, X, labels, weights, rng, team)
             learn = teaching.joint if self.strategy == "joint" else teaching.per_class

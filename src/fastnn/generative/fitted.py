@@ -94,6 +94,12 @@ def noise_costs(model: Any, X: Array, losses: Array, team: Team) -> Array:
     return losses / variance + sum_over_known(X, widths, team)
 
 
+def share_of_errors(model: Any) -> float:
+    """How much the errors count in a score, given that neighbouring pixels err together."""
+    n_independent = 20 if len(model.coefs_) == 1 else 3
+    return min(1, n_independent / model.n_features_in_) if saturates(model) else 1
+
+
 def fitted_inverter(model: Any, dtype: DTypeLike, team: Team) -> Inverter:
     return make_inverter(model, fitted_network(model, dtype), model.anchors_, team)
 

@@ -15,8 +15,9 @@ from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import as_counts, check_shaped, make_rng, require_memory
 from fastnn.generative import defaults, fitted
+from fastnn.generative.inverter import Search
 from fastnn.generative.patterns import Patterns, spread_rows
-from fastnn.generative.principal import principal_components, project
+from fastnn.generative.principal import Components, principal_components, project
 from fastnn.generative.solvers import (
     Training,
     adam_epochs,
@@ -65,7 +66,7 @@ class Fit:
         )
         self.columns = fill_empty(describe_columns(self.X, team, self.weights))
         # Tells whether the stored codes belong to these rows.
-        sample = spread_rows(self.X, 64).tobytes() + self.columns.low.tobytes()
+        sample = spread_rows(self.X, 64).tobytes() + self.columns.mean.tobytes()
         self.fingerprint = zlib.crc32(sample, len(self.X))
         self.earlier_anchors = [model.anchors_] if resume and stream else []
         self.may_go_linear = view is None and model.output_activation == "auto"
@@ -87,11 +88,13 @@ class Fit:
         if self._logistic_has_not_paid():
             self._begin(choose_view(model, "identity", self.X, self.columns))
             self.train()
+        elif model.loss_curve_:
+            self._choose_starts()
 
     def _begin(self, view: View) -> None:
         model, X, columns = self.model, self.X, self.columns
         given = not isinstance(model.init, str)
-        model.output_activation_, model.offset_, model.scale_, steepness, middle = view
+        model.output_activation_, model.offset_, model.scale_ = view[:3]
         k = defaults.n_components(model)
         model.n_components_ = k + self.clamped.shape[1]
         layout = fitted.fitted_layout(model, model.n_components_)
@@ -118,31 +121,37 @@ class Fit:
         )
         model.noise_variance_ = max(residual, LEAST_NOISE)
         sharpen = len(layout) == 1 and fitted.saturates(model) and not given
-        self.state.update(steepness=steepness, progress={"sharpen": sharpen})
+        self.state.update(
+            steepness=view.steepness, saturation=view.saturation, progress={"sharpen": sharpen}
+        )
         start_history(model)
 
-        if given:
-            network, codes = self._given_start()
-        else:
-            # PCA's own codes are its scores; the solvers want codes of unit variance.
-            spread = np.sqrt(
-                np.maximum(components.variances, 1e-3 * (components.variances[0] or 1))
-            )
-            if model.solver_ == "pca":
-                spread = np.full(k, 1 / fitted.common_scale(model))
-            codes = project(centred, components.axes.T / spread, self.team)
-            images = steepness * spread[:, None] * components.axes
-            mean = steepness * ((columns.mean - model.offset_) / model.scale_ - middle)
-            if model.init == "random":
-                codes = model.rng_.standard_normal(codes.shape, X.dtype)
-                images = 0.01 * model.rng_.standard_normal(images.shape)
-            if model.positive:
-                floor = codes.min(axis=0)
-                codes, mean = codes - floor, mean + floor @ images
-            if self.clamped.size:
-                codes = np.hstack([codes, self.clamped], dtype=X.dtype)
-            network = starting_network(layout, codes, images, mean, model.rng_, self.team)
-        self._set_run(network, codes)
+        self._set_run(
+            *self._given_start()
+            if given
+            else self._principal_start(layout, centred, components, view)
+        )
+
+    def _principal_start(
+        self, layout: Array, centred: Patterns, components: Components, view: View
+    ) -> tuple[Network, Array]:
+        model, (axes, variances) = self.model, components
+        # PCA's own codes are its scores; the solvers want codes of unit variance.
+        spread = np.sqrt(np.maximum(variances, 1e-3 * (variances[0] or 1)))
+        if model.solver_ == "pca":
+            spread = np.full(len(axes), 1 / fitted.common_scale(model))
+        codes = project(centred, axes.T / spread, self.team)
+        images = view.steepness * spread[:, None] * axes
+        mean = view.steepness * ((self.columns.mean - view.offset) / view.scale - view.middle)
+        if model.init == "random":
+            codes = model.rng_.standard_normal(codes.shape, codes.dtype)
+            images = 0.01 * model.rng_.standard_normal(images.shape)
+        if model.positive:
+            floor = codes.min(axis=0)
+            codes, mean = codes - floor, mean + floor @ images
+        if self.clamped.size:
+            codes = np.hstack([codes, self.clamped], dtype=codes.dtype)
+        return starting_network(layout, codes, images, mean, model.rng_, self.team), codes
 
     def _given_start(self) -> tuple[Network, Array]:
         model, dtype = self.model, self.X.dtype
@@ -224,14 +233,12 @@ class Fit:
         elif model.solver_ == "armijo":
             epochs = armijo_epochs(run, defaults.step_size(model, layout, steepness))
         else:
-            rate, adaptive = (
-                defaults.step_size(model, layout, steepness),
-                model.learning_rate == "auto",
-            )
+            rate = defaults.step_size(model, layout, steepness)
+            adaptive = model.learning_rate == "auto"
             epochs = online_epochs(run, self._search, rate, adaptive, self.stream)
         return (yield from epochs)
 
-    def _search(self) -> Any:
+    def _search(self) -> Search:
         inverter = fitted.make_inverter(self.model, self.run.network, self._anchors(), self.team)
         return inverter.search(self.columns.weight.min() < self.columns.weight.max(), guess=False)
 
@@ -254,7 +261,6 @@ class Fit:
             n_free = max(n_seen - run.patterns.total_weight * model.n_components_, n_seen / 10, 1)
             variance = 2 * model.loss_curve_[-1] / run.loss_unit / n_free
             model.noise_variance_ = max(float(variance), LEAST_NOISE)
-            self._choose_starts()
         self.state.update(
             weights=run.network.weights, codes=run.codes, fingerprint=self.fingerprint
         )
@@ -263,10 +269,18 @@ class Fit:
     def _choose_starts(self) -> None:
         model, run = self.model, self.run
         guesses = len(run.network.layout) == 1 and fitted.saturates(model)
-        if guesses and model.n_starts == "auto" and (len(self.X) >= TRIAL_ROWS or not self.stream):
+        # The guess rests on the values between the ends of the range. Where there are plenty, a
+        # short fit is spared the trial, which would be a good part of its time.
+        worthwhile = self.state["saturation"] > 0.85 or self._ran_its_course()
+        enough_rows = len(self.X) >= TRIAL_ROWS or not self.stream
+        if guesses and model.n_starts == "auto" and worthwhile and enough_rows:
             inverter = fitted.make_inverter(model, run.network, model.anchors_, self.team)
             sample = fitted.fitted_patterns(model, spread_rows(self.X, TRIAL_ROWS, self.weights))
             model.n_starts_ = defaults.starts_needed(inverter, sample)
+
+    def _ran_its_course(self) -> bool:
+        model = self.model
+        return model.stop_reason_ == "converged" or model.n_iter_ >= defaults.schedule(model)
 
     def _logistic_has_not_paid(self) -> bool:
         """Whether "auto" chose the logistic for one layer, and a full run gained little on PCA."""
@@ -277,6 +291,6 @@ class Fit:
             and model.solver == "auto"
             and isinstance(model.init, str)
             and len(model.coefs_) == 1
-            and (model.stop_reason_ == "converged" or model.n_iter_ >= defaults.schedule(model))
+            and self._ran_its_course()
             and model.loss_curve_[-1] > 0.98 * self.pca_loss * fitted.common_scale(model) ** 2
         )

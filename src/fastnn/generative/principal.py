@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 
 from fastnn._core.kernels import kernels
 from fastnn._core.threads import Team, interruptible
@@ -28,7 +29,7 @@ def principal_components(
     if exact and n_rows <= 512:
         width = max(k, n_rows)  # spans all the rows, so that one pass finds them
     if n <= max(2 * width, 64) or (exact and n <= min(n_rows, 1024)):
-        values, vectors = interruptible(np.linalg.eigh, _scatter(centred, None, team))
+        values, vectors = _largest_eigenpairs(_scatter(centred, None, team), k)
     else:
         values, vectors = _subspace_iteration(centred, k, width, 200 if exact else 3, rng, team)
 
@@ -47,6 +48,14 @@ def _scatter(patterns: Patterns, basis: Array | None, team: Team) -> Array:
     dtype = patterns.X.dtype
     basis = None if basis is None else np.ascontiguousarray(basis, dtype)
     return kernels("projection", dtype).scatter(patterns, basis, team)
+
+
+def _largest_eigenpairs(matrix: Array, k: int) -> tuple[Array, Array]:
+    """Ascending, and at least k of them. Finding only a few halves the time."""
+    n = len(matrix)
+    if n < 8 * k or n > 1024:
+        return interruptible(np.linalg.eigh, matrix)
+    return eigh(matrix, subset_by_index=(n - k, n - 1), check_finite=False)
 
 
 def _subspace_iteration(

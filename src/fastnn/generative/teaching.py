@@ -93,7 +93,9 @@ class Teaching:
             model.intercepts_ = [joint.intercepts_[0] + signal @ top[k:], *joint.intercepts_[1:]]
             model.n_components_, model.embedding_ = k, joint.embedding_[self.labels == label, :k]
             model.anchors_ = spread_rows(all_codes[all_labels == label, :k], MOST_ANCHORS)
-            model.training_state_ = {"steepness": joint.training_state_["steepness"]}
+            model.training_state_ = {
+                name: joint.training_state_[name] for name in ("steepness", "saturation")
+            }
             models.append(model)
         return models
 

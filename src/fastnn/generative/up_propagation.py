@@ -260,11 +260,14 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def score_samples(self, X: ArrayLike) -> Array:
         """The log density of each row together with its code; outliers score low.
 
-        The code has a Gaussian prior, and the row is the generated one plus Gaussian noise.
+        The code has a Gaussian prior, and the row is the generated one plus Gaussian noise. With
+        a saturating output, whose errors go together, the noise counts as only 20 independent
+        values, or as 3 if there are hidden layers.
         """
         with self._inverting(X) as (inverter, patterns):
             codes, losses = inverter.invert(patterns)
             noise_costs = fitted.noise_costs(self, patterns.X, losses, inverter.team)
+            noise_costs *= fitted.share_of_errors(self)
             return check_result(-(inverter.prior_costs(codes) + noise_costs))
 
     def score(self, X: ArrayLike, y: Any = None) -> float:

@@ -20,6 +20,7 @@ class View(NamedTuple):
     scale: Array
     steepness: float
     middle: float
+    saturation: float  # the fraction of the values at the ends of the range
 
 
 def choose_view(model: Any, output: str, X: Array, columns: Columns) -> View:
@@ -32,7 +33,7 @@ def choose_view(model: Any, output: str, X: Array, columns: Columns) -> View:
     steepness = 4.5 + 9 * sum(ends)
     line = {"logistic": (steepness, 0.5), "tanh": (steepness / 4, 0.0)}.get(output, (1.0, 0.0))
     offset, scale = offset.astype(X.dtype).astype(float), np.maximum(scale, np.finfo(X.dtype).tiny)
-    return View(output, offset, scale, *line)
+    return View(output, offset, scale, line[0], line[1], sum(ends))
 
 
 def fill_empty(columns: Columns) -> Columns:

@@ -66,7 +66,7 @@ def save(
         warnings.warn(f"{name} is a function, which a model file does not hold.", stacklevel=2)
     header["sha256"] = digest(header["model"], encoder.arrays)
     arrays: dict[str, Any] = {"header": np.array(json.dumps(header).encode()), **encoder.arrays}
-    with replacing(Path(path).resolve()) as draft, draft.open("wb") as file:
+    with replacing(Path(path)) as draft, draft.open("wb") as file:
         np.savez(file, **arrays)
         file.flush()
         os.fsync(file.fileno())

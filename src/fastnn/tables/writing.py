@@ -34,7 +34,7 @@ def write_table(names: Sequence[str], columns: Sequence[Any], path: Path | None)
     """In the format that the suffix names; by default CSV. None is the standard output."""
     suffixes = [suffix.lower() for suffix in path.suffixes] if path else []
     suffix = "".join(suffixes[-1:])
-    with replacing(path.resolve()) if path else nullcontext() as draft:
+    with replacing(path) if path else nullcontext() as draft:
         if suffix == ".npy":
             array = np.column_stack(columns)
             with pa.output_stream(draft, None) as stream:
