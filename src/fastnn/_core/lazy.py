@@ -1,6 +1,7 @@
 """Dask arrays as input: answered block by block, or refused, but never pulled into memory."""
 
 import operator
+import pickle
 import warnings
 from collections.abc import Callable
 from copy import copy, deepcopy
@@ -98,10 +99,18 @@ def _map_blocks(model: Any, method: str, X: Any, others: list[Any]) -> Any:
 
 
 def shared(function: Callable[..., Any]) -> Any:
-    """A function with its data as one task, so that each worker is sent them once."""
+    """A function with its data as one task, so that each worker is sent them once.
+
+    They travel pickled, because arrays that Dask carries arrive unaligned, which kernels forbid.
+    """
+    from cloudpickle import dumps
     from dask import delayed
 
-    return delayed(partial(partial, function))()
+    return delayed(partial(partial, _call_pickled, dumps(function)))()
+
+
+def _call_pickled(function: bytes, *arguments: Any) -> Any:
+    return pickle.loads(function)(*arguments)
 
 
 def _for_tasks(model: Any) -> Any:

@@ -104,6 +104,7 @@ def _visit(
         block = np.require(block, dtype, ["C", "A"])
     if block.shape[1:] != (width,) or (weights is not None and len(weights) != block.shape[0]):
         raise ValueError(f"A block has the shape {block.shape}, which is not what X declares.")
+    weights = None if weights is None else np.require(weights, requirements="A")
     with thread_team(1) as team:
         return action(Rows(block, weights, gaps, team))
 
