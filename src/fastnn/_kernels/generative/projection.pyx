@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from libc.string cimport memcpy, memset
+
 from fastnn._kernels.common.products cimport (
-    Matrix, copy_matrix, matrix, multiply, multiply_add, transposed,
+    Matrix, matrix, multiply, multiply_add, transposed,
 )
 from fastnn._kernels.generative.patterns cimport Patterns, read_patterns
 from fastnn._kernels.primitives.vectors cimport ceil_div, real, rescale
@@ -12,6 +14,7 @@ from fastnn._kernels.team cimport Task, Team, Worker, chunk_start, interrupted
 cdef enum:
     BLOCK = 48
     MOST_CHUNKS = 32
+    PANEL = 64
 
 
 cdef struct Job:
@@ -48,7 +51,8 @@ def scatter(patterns, const real[:, ::1] basis, Team team not None):
     cdef double[:, :, ::1] view = sums
     job.sums = &view[0, 0, 0]
     run(&job, scatter_chunk, team)
-    return sums.sum(axis=0)
+    total = sums.sum(axis=0)
+    return total if basis is not None else np.triu(total) + np.triu(total, 1).T
 
 
 cdef int run(Job* job, Task task, Team team) except -1:
@@ -98,17 +102,34 @@ cdef void scatter_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexce
         scores = matrix(room + BLOCK * n, block.rows, job.width)
         if job.basis:
             multiply(scores, block, matrix(job.basis, n, job.width), NULL)
+        elif job.patterns.weights:
+            memcpy(scores.data, room, block.rows * n * sizeof(real))
         else:
-            copy_matrix(scores, block)
+            scores = block
         if job.patterns.weights:
             for i in range(block.rows):
                 rescale(scores.data + i * job.width, job.patterns.weights[first + i], job.width)
-        if n_blocks % 16:
+        if n_blocks % 16 == 0:
+            memset(recent.data, 0, job.width * n * sizeof(real))
+        if job.basis:
             multiply_add(recent, transposed(scores), block)
         else:
-            multiply(recent, transposed(scores), block, NULL)
+            add_upper_half(recent, scores, block)
         first, n_blocks = first + BLOCK, n_blocks + 1
         # Long sums in float32 would lose the small components.
         if n_blocks % 16 == 0 or first >= end:
             for i in range(job.width * n):
                 sums[i] += recent.data[i]
+
+
+cdef void add_upper_half(Matrix out, Matrix a, Matrix b) noexcept nogil:
+    """out += a' b, in panels of columns that end at the diagonal."""
+    cdef Py_ssize_t width, j = 0, n = out.columns
+    while j < n:
+        width = min(<Py_ssize_t>PANEL, n - j)
+        multiply_add(
+            Matrix(out.data + j, j + width, width, n, 1),
+            Matrix(a.data, j + width, a.rows, 1, n),
+            Matrix(b.data + j, b.rows, width, n, 1),
+        )
+        j += PANEL
