@@ -122,6 +122,8 @@ def test_class_weights_and_penalty_give_logistic_regression(solver, rng, class_w
     y = np.array(list("abc"))[(X[:, :3] + [1, 0, 0] + rng.normal(size=(90, 3))).argmax(axis=1)]
     model = MLPClassifier((), class_weight=class_weight, **linear_settings(solver))
     model.fit(X, y, weights)
+    if class_weight == "balanced":  # before 1.7, scikit-learn balances without the rows' weights
+        class_weight = {label: weights.sum() / (3 * weights[y == label].sum()) for label in "abc"}
     peer = LogisticRegression(
         C=1 / (2 * model.alpha_),
         class_weight=class_weight,
