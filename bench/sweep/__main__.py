@@ -47,7 +47,7 @@ def best_time(function, limit=0):
 
 
 def measure(race):
-    """The reference is cut off at a ratio of 5, and a peer at 20 or after two seconds."""
+    """The reference is cut off at a ratio of 5, and a peer at 20, if it has had time to compile."""
     ours = best_time(race.ours)
     row = {"ms": 1e3 * ours}
     with patch.dict(os.environ, OMP_NUM_THREADS="1"):
@@ -56,7 +56,7 @@ def measure(race):
         with fastnn.use_kernels("reference"):
             row["reference"] = best_time(race.ours, 5 * ours) / ours
     if race.peer:
-        row["peer"] = best_time(race.peer, max(2, 20 * ours)) / ours
+        row["peer"] = best_time(race.peer, max(8, 20 * ours)) / ours
         row["peer's name"] = race.peer_name
     if race.has_reference or race.peer:
         time.sleep(0.1)  # BLAS's threads spin for a while after a call

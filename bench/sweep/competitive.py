@@ -156,11 +156,11 @@ def scattered(X, y, rng):
     size = (*som.shape, X.shape[1])
     yield beside(
         f"{name} batch", partial(som.fit, X), "sparse_som",
-        lambda library: partial(library.BSom(*size).train, X, 2),
+        lambda library: partial(library.BSom(*size).train, X.astype("float32"), 2),
     )  # fmt: skip
     yield beside(
         f"{name} online", partial(online.fit, some), "sparse_som",
-        lambda library: partial(library.Som(*size).train, some, some.shape[0]),
+        lambda library: partial(library.Som(*size).train, some.astype("float32"), some.shape[0]),
     )  # fmt: skip
     means = KMeans(len(som.prototypes_), init=som.prototypes_, max_iter=1).fit(som.prototypes_)
     for method, rows in ("predict", X), ("transform", some):
