@@ -90,14 +90,21 @@ class Rows:
 
     def nearest(self, space: Space, prototypes: Array, k: int = 1) -> Iterator[tuple[Array, Array]]:
         """Block by block, the k nearest units of each row and their measures."""
-        search, targets = kernels("winners", self.dtype).nearest, space.targets(prototypes)
-        return self.map(lambda X, _, team: search(X, space, targets, k, team))
+        targets = space.targets(prototypes)
+        # The kernel is looked up beside the block, whose machine may need another build.
+        return self.map(
+            lambda X, _, team: kernels("winners", X.dtype).nearest(X, space, targets, k, team)
+        )
 
     def measures(self, space: Space, prototypes: Array) -> Array:
-        measure, targets = kernels("winners", self.dtype).all_measures, space.targets(prototypes)
+        targets = space.targets(prototypes)
+
+        def measure(X: Array, _: Array | None, team: Team) -> Array:
+            return kernels("winners", X.dtype).all_measures(X, space, targets, team)
+
         if isinstance(self.X, np.ndarray):
-            return measure(self.X, space, targets, self.team)
-        return self.gather(self.map(lambda X, _, team: measure(X, space, targets, team)))
+            return measure(self.X, None, self.team)
+        return self.gather(self.map(measure))
 
     def stepper(self, space: Space) -> tuple[Any, Any, int]:
         """The online kernel, bound to these rows; its precision; and the most steps for a call."""

@@ -52,7 +52,10 @@ def scatter(patterns, const real[:, ::1] basis, Team team not None):
     job.sums = &view[0, 0, 0]
     run(&job, scatter_chunk, team)
     total = sums.sum(axis=0)
-    return total if basis is not None else np.triu(total) + np.triu(total, 1).T
+    sums = view = None  # frees the chunks' sums
+    if basis is None:
+        np.copyto(total, total.T, where=np.tri(job.width, k=-1, dtype=bool))
+    return total
 
 
 cdef int run(Job* job, Task task, Team team) except -1:
