@@ -73,7 +73,8 @@ def test_the_online_rule_inverts_and_then_takes_one_step(kernel_set, rng):
 @pytest.mark.parametrize("positive", [False, True])
 def test_armijo_never_raises_the_cost(pixels, positive):
     model = UpPropagation(5, solver="armijo", alpha=0, positive=positive, max_iter=100, **DEEP)
-    assert np.all(np.diff(model.fit(pixels[0]).loss_curve_) < 0)
+    model.set_params(random_state=0).fit(pixels[0])
+    assert np.all(np.diff(model.loss_curve_) < 0)
 
 
 def test_weights_equal_repeated_rows(pixels, rng):
@@ -92,7 +93,10 @@ def test_weights_equal_repeated_rows(pixels, rng):
 @pytest.mark.parametrize("shape", [(300, 12), (40, 700), (520, 530)])
 def test_a_linear_network_is_pca(rng, shape):
     X = 5 + rng.normal(size=(shape[0], 9)) @ rng.normal(size=(9, shape[1])) + rng.normal(size=shape)
-    model, pca = UpPropagation(4, standardize=False).fit(X), PCA(4, svd_solver="full").fit(X)
+    model, pca = (
+        UpPropagation(4, standardize=False, random_state=0).fit(X),
+        PCA(4, svd_solver="full").fit(X),
+    )
     np.testing.assert_allclose(model.coefs_[0], pca.components_, atol=1e-5)
     np.testing.assert_allclose(model.transform(X), pca.transform(X), atol=1e-3)
     assert model.loss_curve_ == [pytest.approx(error(pca, X) * shape[1] / 2)]
@@ -154,7 +158,7 @@ def test_a_code_does_not_depend_on_the_other_rows(build, dtype, pixels, options)
 @pytest.mark.parametrize("output", ["auto", "identity"])
 def test_positive_codes(pixels, solver, output):
     model = UpPropagation(6, positive=True, solver=solver, output_activation=output, max_iter=30)
-    codes = model.fit(pixels[0][:200]).transform(3 * pixels[1] - 1)
+    codes = model.set_params(random_state=0).fit(pixels[0][:200]).transform(3 * pixels[1] - 1)
     assert model.embedding_.min() >= 0
     assert codes.min() == 0
     assert error(model, pixels[1]) < 1.1 * error(PCA(6).fit(pixels[0][:200]), pixels[1])

@@ -107,10 +107,11 @@ class MapReadings(KohonenNetwork):
         """
         with thread_team(self.n_threads) as team:
             rows, space, prototypes = self._query(X, team)
-            filled, units = np.array(rows.take(slice(None))), rows.labels(space, prototypes)
+            filled, units = np.empty(rows.shape, rows.dtype), rows.labels(space, prototypes)
         mean, size = prototypes.mean(axis=0, dtype=float), max(2**20 // filled.shape[1], 1)
         for start in range(0, len(filled), size):
             block = filled[start : start + size]
+            block[:] = rows.take(slice(start, start + size))
             block[blank_rows(block)] = mean
             np.copyto(block, prototypes[units[start : start + size]], where=np.isnan(block))
         return filled
