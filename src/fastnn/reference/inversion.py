@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastnn._core.network import ACTIVATIONS
+from fastnn._core.network import ACTIVATIONS, penalized
 from fastnn._core.types import Array
 from fastnn.reference.layers import forward
-from fastnn.reference.patterns import explain, read, without_biases
+from fastnn.reference.patterns import explain, read
 
 LOGISTIC = ACTIVATIONS.index("logistic")
 
@@ -88,5 +88,5 @@ def online_epoch(
         _, gradient, _ = explain(layout, weights, codes[i : i + 1], target)
         inputs = np.hstack(forward(layout, weights, codes[i])[:-1])
         rate = rates[i] * w.item() / (1 + normalized * inputs @ inputs)
-        weights -= rate * (gradient + decay * without_biases(layout, weights))
+        weights -= rate * (gradient + decay * weights * penalized(layout))
     return losses

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastnn._core.network import count_weights
+from fastnn._core.network import count_weights, penalized
 from fastnn._core.types import Array
 from fastnn.reference.adam import adam_move
-from fastnn.reference.patterns import explain, read, without_biases
+from fastnn.reference.patterns import explain, read
 
 
 def cost(
@@ -23,10 +23,10 @@ def cost(
     n = count_weights(layout)
     weights, codes, (targets, w) = x[:n], x[n:].reshape(len(patterns.X), -1), read(patterns)
     losses, gradient[:n], code_gradients = explain(layout, weights, codes, targets, w)
-    penalized = without_biases(layout, weights)
-    gradient[:n] += alpha * penalized
+    decayed = weights * penalized(layout)
+    gradient[:n] += alpha * decayed
     gradient[n:] = (code_gradients + code_alpha * codes).ravel()
-    penalty = alpha * penalized @ penalized + code_alpha * (w * codes**2).sum(dtype=float)
+    penalty = alpha * decayed @ decayed + code_alpha * (w * codes**2).sum(dtype=float)
     return float((w[:, 0] * losses).sum(dtype=float)), float(penalty) / 2
 
 
@@ -56,11 +56,11 @@ def adam_epoch(
         loss += float(w[:, 0] @ losses)
         if row_costs is not None:
             row_costs[rows] = losses + code_alpha * squares[rows] / 2
-        gradient += alpha / n_batches * without_biases(layout, weights)
+        gradient += alpha / n_batches * weights * penalized(layout)
         weights += adam_move(gradient, moments, rate, beta1, beta2, step)
         slopes, state = (code_gradients + code_alpha * codes[rows]), code_moments[:, rows, free]
         codes[rows, free] += adam_move(slopes[:, free], state, code_rate, beta1, beta2, epoch + 1)
         code_moments[:, rows, free] = state
         if positive:
             codes[rows] = np.maximum(codes[rows], 0)
-    return loss, float(penalty + alpha * weights @ without_biases(layout, weights)) / 2
+    return loss, float(penalty + alpha * weights @ (weights * penalized(layout))) / 2

@@ -32,8 +32,3 @@ def explain(
     if np.any(row_weights != 1):
         gradient, _ = backward(layout, weights, units, row_weights * delta)
     return (error**2).sum(axis=1) / 2, gradient, code_gradients
-
-
-def without_biases(layout: Array, weights: Array) -> Array:
-    is_weight = [np.arange((n_in + 1) * n_out) < n_in * n_out for n_in, n_out, _ in layout]
-    return weights * np.concatenate(is_weight)
