@@ -51,6 +51,12 @@ PRIMITIVE uint32_t bits_equal(vec a, vec b) { uint32_t m = 0; EACH_LANE m |= (a[
 #endif
 #endif
 
+PRIMITIVE mask lanes_of(uint64_t bits) {
+    mask powers = {0};
+    _Pragma("GCC unroll 16") EACH_LANE powers[i] = 1 << i;
+    return (mask)(((lane)bits & powers) != 0);
+}
+
 /* Vectors of bytes that hold four bits each. */
 #ifdef __aarch64__
 #include <arm_neon.h>

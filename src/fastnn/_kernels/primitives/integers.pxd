@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int16_t, int32_t, uint32_t, uint64_t
 
-from fastnn._kernels.primitives.vectors cimport real, vec
+from fastnn._kernels.primitives.vectors cimport mask, real, vec
 
 
 cdef extern from "integers.h" nogil:
@@ -20,6 +20,7 @@ cdef extern from "integers.h" nogil:
     real vleast(vec v)
     uint32_t bits_below(ivec a, ivec b)  # bit i is set if a < b in lane i
     uint32_t bits_equal(vec a, vec b)
+    mask lanes_of(uint64_t bits)  # lane i is chosen if bit i is set
 
     int lowest_bit "__builtin_ctzll"(uint64_t bits)
     int count_bits "__builtin_popcountll"(uint64_t bits)
