@@ -18,6 +18,7 @@ cdef struct Worker:
     pthread_t thread
     char[64] gap_before
     int64_t share  # this worker's chunks: the next in the low half, the end in the high half
+    int64_t at_work
     char[64] gap_after
 
 

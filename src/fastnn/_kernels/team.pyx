@@ -24,19 +24,25 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_cond_wait(pthread_cond_t*, pthread_mutex_t*)
     int pthread_cond_broadcast(pthread_cond_t*)
 
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
+
 cdef extern from "atomics.h" nogil:
     int64_t atomic_get(int64_t* p)
     void atomic_set(int64_t* p, int64_t value)
     int64_t atomic_add(int64_t* p, int64_t value)
     void cpu_pause()
-    void move_off_this_core(pthread_t thread)
+    void move_thread(pthread_t thread, bint here)
+    bint has_no_core(pthread_t thread)
     bint get_flush_to_zero()
     void set_flush_to_zero(bint on)
 
 # Costs are in multiply-adds of a matrix product: about 50,000 to the microsecond.
 cdef double COST_WORTH_SHARING = 1e5
 cdef double COST_WORTH_A_THREAD = 5e6
+cdef double PATIENCE_SECONDS = 2e-5
 cdef double SPIN_SECONDS = 2e-4
+cdef double AWAKE_SECONDS = 3e-3  # if the caller slept sooner, another process would take its core
 cdef double POLL_SECONDS = 0.03
 
 
@@ -141,7 +147,7 @@ cdef int hire(Team team, Py_ssize_t n_workers) except -1 nogil:
         if pthread_create(&helper.thread, NULL, serve, helper):
             break  # the system has no thread to spare: those we have do the work
         # Linux may queue a new thread behind its creator for milliseconds, beside an idle core.
-        move_off_this_core(helper.thread)
+        move_thread(helper.thread, False)
         team.n_helpers += 1
     return 0
 
@@ -149,8 +155,10 @@ cdef int hire(Team team, Py_ssize_t n_workers) except -1 nogil:
 cdef void dismiss(Team team) noexcept nogil:
     cdef int i
     if team.n_helpers:
+        atomic_set(&team.n_finished, 0)
         atomic_set(&team.closing, 1)
         announce(team)
+        wait_for_helpers(team, team.n_helpers)
         for i in range(team.n_helpers):
             pthread_join(team.workers[i + 1].thread, NULL)
         team.n_helpers = team.closing = 0
@@ -168,13 +176,31 @@ cdef void share_out(Team team, Task task, void* job, Py_ssize_t n_chunks) noexce
         )
     announce(team)
     work(team, team.workers, n_workers)
+    wait_for_helpers(team, n_chunks)
 
-    cdef double deadline = now() + SPIN_SECONDS
-    while atomic_get(&team.n_finished) < n_chunks:
+
+cdef void wait_for_helpers(Team team, int64_t n_finished) noexcept nogil:
+    cdef double start = now(), deadline = start + PATIENCE_SECONDS
+    while atomic_get(&team.n_finished) < n_finished:
         if now() > deadline:
-            poll(team.workers)
-            usleep(20)  # frees this core for a helper that has lost its own
+            lend_this_core(team)
+            if now() > start + AWAKE_SECONDS:
+                usleep(50)
+            if not team.closing:
+                poll(team.workers)
+            deadline = now() + PATIENCE_SECONDS
         cpu_pause()
+
+
+cdef void lend_this_core(Team team) noexcept nogil:
+    """To helpers that have lost their own, and would wait milliseconds for their next turn."""
+    cdef Worker* helper
+    cdef int i
+    for i in range(team.n_helpers):
+        helper = &team.workers[i + 1]
+        if (team.closing or atomic_get(&helper.at_work)) and has_no_core(helper.thread):
+            move_thread(helper.thread, True)
+            sched_yield()
 
 
 cdef void announce(Team team) noexcept nogil:
@@ -215,15 +241,20 @@ cdef void* serve(void* argument) noexcept nogil:
 
 cdef void serve_team(Team team, Worker* worker) noexcept nogil:
     cdef int64_t generation
-    cdef double deadline
+    cdef double start
     set_flush_to_zero(True)
     while True:
         generation = atomic_get(&team.generation)
         if atomic_get(&team.closing):
+            atomic_add(&team.n_finished, 1)
             return
+        atomic_set(&worker.at_work, True)
         work(team, worker, team.capacity)
-        deadline = now() + SPIN_SECONDS
-        while atomic_get(&team.generation) == generation and now() < deadline:
+        atomic_set(&worker.at_work, False)
+        start = now()
+        while atomic_get(&team.generation) == generation and now() < start + SPIN_SECONDS:
+            if now() > start + PATIENCE_SECONDS:
+                sched_yield()  # better to lose the core now than within a chunk
             cpu_pause()
         if atomic_get(&team.generation) == generation:
             pthread_mutex_lock(&team.mutex)

@@ -21,14 +21,25 @@
 #endif
 
 #ifdef __GLIBC__
-static inline void move_off_this_core(pthread_t thread) {
-    cpu_set_t all, others;
+#include <time.h>
+/* Move a thread onto the caller's core, or off it, and leave it free to move again. */
+static inline void move_thread(pthread_t thread, int here) {
+    cpu_set_t all, wanted;
     if (sched_getaffinity(0, sizeof all, &all)) return;
-    others = all;
-    CPU_CLR(sched_getcpu(), &others);
-    if (!pthread_setaffinity_np(thread, sizeof others, &others))
+    CPU_ZERO(&wanted);
+    CPU_SET(sched_getcpu(), &wanted);
+    if (!here) CPU_XOR(&wanted, &wanted, &all);
+    if (!pthread_setaffinity_np(thread, sizeof wanted, &wanted))
         pthread_setaffinity_np(thread, sizeof all, &all);
 }
+/* Whether the thread's own clock stands still. */
+static inline int has_no_core(pthread_t thread) {
+    clockid_t clock;
+    struct timespec before, after;
+    if (pthread_getcpuclockid(thread, &clock) || clock_gettime(clock, &before)) return 0;
+    return !clock_gettime(clock, &after) && before.tv_nsec == after.tv_nsec;
+}
 #else
-#define move_off_this_core(thread) ((void)0)
+#define move_thread(thread, here) ((void)0)
+#define has_no_core(thread) 0
 #endif
