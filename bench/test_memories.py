@@ -26,15 +26,12 @@ def numba_recall():
     numba = pytest.importorskip("numba")
 
     @numba.njit(fastmath=True, parallel=True)
-    def recall(W, patterns, probes, order, n_blocks):
-        """Fields are found once, through the patterns if given, and corrected at each flip."""
+    def recall(W, factor, own, probes, order, n_blocks):
+        """Fields are found once, from F'F = W + diag(own) if given, and corrected at flips."""
         states = probes.copy()
         for block in numba.prange(n_blocks):
             S = states[block * len(states) // n_blocks : (block + 1) * len(states) // n_blocks]
-            if len(patterns):
-                fields = (S @ patterns.T) @ patterns - np.float32(len(patterns)) * S
-            else:
-                fields = S @ W
+            fields = S @ factor.T @ factor - own * S if len(factor) else S @ W
             for row in range(len(S)):
                 s, h, changed = S[row], fields[row], True
                 while changed:
@@ -42,7 +39,7 @@ def numba_recall():
                     for i in order:
                         if (h[i] < 0) != (s[i] < 0):
                             s[i], changed = -s[i], True
-                            change, weights = np.float32(2) * s[i], W[i]
+                            change, weights = s[i] + s[i], W[i]
                             for j in range(len(h)):
                                 h[j] += change * weights[j]
         return states
@@ -59,7 +56,8 @@ def test_recall(race, n, contender):
         recall, W = numba_recall(), model.couplings_.astype(np.float32)
         known = patterns if "low rank" in contender else patterns[:0]
         with serial_blas():  # BLAS's own threads would fight with numba's
-            states = race(name, contender, lambda: recall(W, known, probes, model.order_))
+            arguments = W, known, model.self_couplings_, probes, model.order_
+            states = race(name, contender, lambda: recall(*arguments))
     elif contender == "reference":
         if n > 1024:
             pytest.skip("the reference is too slow for this size")

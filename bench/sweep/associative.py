@@ -18,19 +18,35 @@ def memories(X, rng):
     return patterns, np.where(np.random.default_rng(0).random(X.shape) < 0.1, -clean, clean)
 
 
-def numba_peer(model, patterns, probes):
+def factor_of(model, dtype):
+    """The peers use the low rank of the weights too: this F has F'F for them, or no rows."""
+    factor = model.basis_ if model.rule_ == "projection" else model.patterns_
+    return factor[: 0 if model.rule_ == "storkey" else None].astype(dtype)
+
+
+def numba_peer(model, probes):
     if not find_spec("numba"):
         return ()
     from bench.test_memories import numba_recall
     from fastnn._core.threads import serial_blas
 
-    W, known = model.couplings_.astype(np.float32), patterns.astype(np.float32)
-    arguments = W, known if model.rule_ == "hebb" else known[:0], probes.astype(np.float32)
+    dtype = np.float32 if model.rule_ == "hebb" else probes.dtype
+    arrays = model.couplings_, factor_of(model, dtype), model.self_couplings_, probes
+    arguments = [array.astype(dtype) for array in arrays]
     return "numba", serial_blas()(partial(numba_recall(), *arguments, model.order_))
 
 
-def numpy_energy(W, states):
-    return -np.einsum("ij,ij->i", states @ W, states) / 2
+def numpy_energy(model, states):
+    W, F = model.weights_.astype(states.dtype), factor_of(model, states.dtype)
+    scale, trace = len(W) if model.rule_ == "hebb" else 1, model.self_couplings_.sum()
+
+    def energy():
+        if not len(F):
+            return np.einsum("ij,ij->i", states @ W, states) / -2
+        overlaps = states @ F.T
+        return (np.einsum("ij,ij->i", overlaps, overlaps) - trace) / (-2 * scale)
+
+    return "NumPy", energy
 
 
 @case(most_values=1000)
@@ -52,15 +68,14 @@ def storage(X, y, rng):
 @case(most_values=2_000_000)
 def recall(X, y, rng):
     patterns, probes = memories(X, rng)
-    for rule in "hebb", "projection":
+    for rule in "hebb", "storkey", "projection":
         model, name = Hopfield(rule, random_state=0).fit(patterns), f"{rule} {len(patterns)}"
-        peer = numba_peer(model, patterns, probes)
+        peer = numba_peer(model, probes)
         yield Race(f"{name} predict", partial(model.predict, probes), *peer)
         yield Race(f"{name} recall", partial(model.recall, probes))
         yield Race(f"{name} trace", partial(model.recall, probes, trace=True))
         yield Race(f"{name} warm", partial(model.recall, probes, 0.3, max_iter=5))
-        peer = partial(numpy_energy, model.weights_.astype(X.dtype), probes)
-        yield Race(f"{name} energy", partial(model.energy, probes), "NumPy", peer)
+        yield Race(f"{name} energy", partial(model.energy, probes), *numpy_energy(model, probes))
         yield Race(f"{name} sync", partial(model.set_params(update="sync").predict, probes))
     overlaps = "NumPy", lambda: probes @ patterns.T / X.shape[1]
     yield Race(f"{name} overlaps", partial(model.overlaps, probes), *overlaps)

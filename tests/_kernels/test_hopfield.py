@@ -9,28 +9,50 @@ def signs(rng, *shape):
     return rng.choice(np.int8([-1, 1]), shape)
 
 
-def random_network(rng, n, dtype):
+def hebbian(patterns, kind, dtype, diagonal=0, factor="int8"):
+    couplings = patterns.T.astype(float) @ patterns
+    np.fill_diagonal(couplings, 0)
+    zeros = np.zeros(len(couplings), dtype)
+    if factor is None or len(patterns) >= len(couplings):
+        return couplings.astype(kind), zeros + diagonal, zeros, None, zeros + diagonal
+    shift = zeros + diagonal - len(patterns)
+    return couplings.astype(kind), zeros + diagonal, zeros, patterns.astype(factor), shift
+
+
+def random_network(rng, n, dtype, biased=True):
     """Whole numbers of any type, so that ties are common and fall the same way in both twins."""
     patterns = signs(rng, rng.choice([1, 2, 5, 70]), n)
-    couplings = patterns.T.astype(int) @ patterns
-    np.fill_diagonal(couplings, 0)
-    kind = rng.choice(["int8", "int16", "int32", dtype.name])
-    diagonal = np.full(n, rng.choice([0, len(patterns)]), dtype)
-    return couplings.astype(kind), diagonal, None if kind == dtype else patterns
+    kind = str(rng.choice(["int8", "int16", "int32", dtype.name, dtype.name]))
+    factor = rng.choice([None, kind]) if kind == dtype else "int8"
+    network = hebbian(patterns, kind, dtype, int(rng.choice([0, len(patterns)])), factor)
+    if biased and kind == dtype:
+        network[2][:] = rng.integers(3, size=n)
+    return network
 
 
-def test_assess(build, dtype, rng):
-    for n in SIZES * 2:
+def test_energies_and_margins(build, dtype, rng):
+    for n in SIZES * 3:
         states = signs(rng, rng.choice(SIZES), n)
-        assert_twins("hopfield.assess", dtype, random_network(rng, n, dtype), states)
+        assert_twins("hopfield.energies", dtype, random_network(rng, n, dtype, False), states)
+        assert_twins("hopfield.margins", dtype, random_network(rng, n, dtype), states, 64)
 
 
 @pytest.mark.parametrize(("n_patterns", "n"), [(129, 130), (300, 401)])
 def test_fields_from_several_panels_of_patterns(build, dtype, rng, n_patterns, n):
     patterns = signs(rng, n_patterns, n)
-    couplings = (patterns.T.astype(float) @ patterns).astype(np.int16)
-    np.fill_diagonal(couplings, 0)
-    assert_twins("hopfield.assess", dtype, (couplings, np.zeros(n, dtype), patterns), patterns[:13])
+    assert_twins("hopfield.margins", dtype, hebbian(patterns, "int16", dtype), patterns[:13], n)
+
+
+@pytest.mark.parametrize("synchronous", [False, True])
+def test_recall_of_many_states_that_take_the_same_turns(build, dtype, rng, synchronous):
+    for n in [*SIZES[:-4], 24, 25, 400]:
+        network = random_network(rng, n, dtype)
+        if n == 400:
+            network = hebbian(signs(rng, 3, n), "int8", dtype)
+        states = signs(rng, 70 if n < 400 else 20, n)
+        order = None if synchronous else rng.permutation(n).astype(np.int32)
+        dynamics = order, False, 0, np.zeros(len(states), np.uint64), rng.choice([0, 1, 2, 9]), None
+        assert_twins("hopfield.recall", dtype, network, states, *dynamics)
 
 
 @pytest.mark.parametrize("temperature", [0, 7.0])
@@ -49,9 +71,7 @@ def test_recall(build, dtype, rng, updates, temperature):
 def test_fields_that_outgrow_sixteen_bits(build, rng, n_flipped):
     """They end at 127,000, and begin there, past the limit of 65,535, or well within it."""
     pattern = signs(rng, 1, 1001)
-    couplings = np.int8(127) * pattern.T * pattern
-    np.fill_diagonal(couplings, 0)
-    network = couplings, np.zeros(1001, np.float32), np.repeat(pattern, 127, axis=0)
+    network = hebbian(np.repeat(pattern, 127, axis=0), "int8", np.float32)
     probe = np.where(np.arange(1001) < n_flipped, -pattern, pattern)
     dynamics = rng.permutation(1001).astype(np.int32), True, 0, np.ones(1, np.uint64), 5, None
     assert_twins("hopfield.recall", np.float32, network, probe, *dynamics)
@@ -60,16 +80,11 @@ def test_fields_that_outgrow_sixteen_bits(build, rng, n_flipped):
 def test_no_single_update_raises_the_energy(build, dtype, rng, team):
     hopfield, seeds = kernels("hopfield", dtype), np.zeros(20, np.uint64)
     for n in (2, 9, 33):
-        network, states = random_network(rng, n, dtype), signs(rng, 20, n)
-        energies = [hopfield.assess(network, states, team)[0]]
+        network, states = random_network(rng, n, dtype, False), signs(rng, 20, n)
+        energies = [hopfield.energies(network, states, team)]
         for neuron in rng.integers(n, size=3 * n):
             alone = np.full(n, neuron, np.int32)
             hopfield.recall(network, states, alone, False, 0, seeds, 1, None, team)
-            energies.append(hopfield.assess(network, states, team)[0])
+            energies.append(hopfield.energies(network, states, team))
         assert (np.diff(energies, axis=0) <= 0).all()
     assert (energies[-1] < energies[0]).any()
-
-
-def test_dot_products(build, dtype, rng):
-    for n in [*SIZES, 128, 1000]:
-        assert_twins("hopfield.dot_products", dtype, signs(rng, 90, n), signs(rng, 70, n))

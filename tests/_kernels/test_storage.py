@@ -29,4 +29,4 @@ def test_storkey_terms(build, dtype, rng):
     for n in SIZES:
         patterns = rng.choice([-1, 1], (n // 3 + 1, n)).astype(dtype)
         fields = rng.normal(size=patterns.shape).astype(dtype)
-        assert_twins("storage.storkey_terms", dtype, patterns, fields)
+        assert_twins("storage.storkey_terms", dtype, patterns, fields, fields[0] / 3)

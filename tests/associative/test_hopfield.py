@@ -126,6 +126,19 @@ def test_energy_never_rises_and_recall_ends_in_a_fixed_point(rng, rule, self_con
         assert_allclose(result.energy_trace[:, -1], -(fields * result.states).sum(1) / 2, atol=1e-9)
 
 
+@overloaded
+@pytest.mark.parametrize("shape", [(20, 150), (300, 100), (300, 1700), (9000, 130)])
+def test_stable_patterns_are_those_that_no_update_changes(rng, shape):
+    P = signs(rng, *shape)
+    P[: len(P) // 60] = P[0]
+    memory = Hopfield("hebb").fit(P)
+    with serial_blas():
+        sums = P.T.astype(float) @ P - len(P) * np.eye(P.shape[1])
+        assert_array_equal(memory.stable_, ((P @ sums >= 0) == (P > 0)).all(axis=1))
+    assert_array_equal(memory.couplings_, sums)
+    assert 0 < memory.stable_.sum() < len(P)
+
+
 def test_the_default_recalls_the_digits_that_hebb_loses(digits, rng):
     images = digits[0][:10] > 7
     with pytest.warns(UnstablePatternWarning, match=r"10 of 10 patterns.*rule='projection'"):
@@ -149,6 +162,16 @@ def test_projection_is_the_pseudoinverse_even_of_dependent_patterns(kernel_set, 
         assert_allclose(weights, np.linalg.pinv(P, 1e-10) @ P, atol=1e-10)
 
 
+@pytest.mark.parametrize("patterns", [[[1, -1] * 6 + [1]], np.repeat(ORTHOGONAL[:, ::2], 3, 1)[:2]])
+def test_a_projection_breaks_ties_as_hebbs_rule_does(dtype, patterns):
+    """For orthogonal patterns they are the same weights, but only Hebb's are exact."""
+    patterns = np.array(patterns, dtype)
+    hebb, projection = (Hopfield(rule, random_state=0).fit(patterns) for rule in RULES[::2])
+    states = all_states(patterns.shape[1])
+    assert_array_equal(projection.predict(states), hebb.predict(states))
+    assert_array_equal(projection.recall(states).states, hebb.recall(states).states)
+
+
 def test_patterns_one_bit_apart_need_self_connections(rng):
     P = np.tile(signs(rng, 30), (2, 1))
     P[:, 0] = [1, -1]
@@ -158,12 +181,12 @@ def test_patterns_one_bit_apart_need_self_connections(rng):
 
 
 @overloaded
-@pytest.mark.parametrize(("n_patterns", "n"), [(6, 11), (140, 30)])
+@pytest.mark.parametrize(("n_patterns", "n"), [(6, 11), (140, 30), (70, 110)])
 def test_storkey_follows_its_definition(kernel_set, rng, n_patterns, n):
     P, W = signs(rng, n_patterns, n), np.zeros((n, n))
     others = 1 - np.eye(n)
     for p in P:
-        h = np.einsum("ik,k,ik,jk->ij", W, p, others, others)  # the sum over k other than i and j
+        h = (W @ p)[:, None] - W * p  # the sum over k other than i and j
         W = (W + (np.outer(p, p) - p[:, None] * h.T - h * p) / n) * others
     assert_allclose(Hopfield("storkey").fit(P).weights_, W, atol=1e-10)
 
@@ -217,7 +240,16 @@ def test_partial_fit_adds_patterns(rng, rule):
 
 @pytest.mark.parametrize(
     "code",
-    [lambda P: P, np.float32, lambda P: P > 0, lambda P: np.uint8(P > 0), lambda P: (P + 1) / 2],
+    [
+        *(np.int64, np.float16, np.float32, np.longdouble, np.asfortranarray),
+        *(
+            lambda P: P > 0,
+            lambda P: np.uint8(P > 0),
+            lambda P: (P + 1) / 2,
+            lambda P: P.astype(">f4"),
+        ),
+        lambda P: np.where(P > 0, 1, -0.0),
+    ],
 )
 def test_answers_are_in_the_coding_of_the_question(code):
     patterns = np.tile(ORTHOGONAL, 3)
@@ -225,6 +257,12 @@ def test_answers_are_in_the_coding_of_the_question(code):
     for stored in (patterns, code(patterns)):
         answer = Hopfield().fit(stored).predict(code(probe))
         assert_array_equal(answer, code(patterns[:1]), strict=True)
+
+
+def test_any_byte_but_zero_is_true():
+    """Pillow's images of one bit hold 255."""
+    pattern = np.uint8([[255, 255, 0, 255, 0]]).view(bool)
+    assert Hopfield().fit(pattern).patterns_.tolist() == [[1, 1, -1, 1, -1]]
 
 
 @pytest.mark.parametrize("off", [0, -1])

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import validate_data
 
+from fastnn._core.kernels import kernels
 from fastnn._core.lazy import refuse_dask
+from fastnn._core.threads import Team
 from fastnn._core.types import Array
 
 
@@ -13,11 +15,14 @@ class Coding(NamedTuple):
     dtype: np.dtype
     off: int  # 0 or -1
 
-    def decode(self, signs: Array) -> Array:
-        return (signs if self.off else signs > 0).astype(self.dtype)
+    def decode(self, signs: Array, team: Team) -> Array:
+        values = kernels("coding", np.float64).decode(signs, _narrow(self.dtype), self.off, team)
+        return values.astype(self.dtype, copy=False)
 
 
-def check_binary(estimator: Any, X: Any, *, reset: bool, off: int) -> tuple[Array, Coding]:
+def check_binary(
+    estimator: Any, X: Any, team: Team, *, reset: bool, off: int
+) -> tuple[Array, Coding]:
     """X as new rows of +1 and -1, and its coding; `off` is assumed if X holds nothing but ones."""
     # scikit-learn's checks take longer than a small recall, so plain arrays skip them.
     if not (
@@ -29,18 +34,15 @@ def check_binary(estimator: Any, X: Any, *, reset: bool, off: int) -> tuple[Arra
         and (reset or X.shape[1] == estimator.n_features_in_)
     ):
         refuse_dask(estimator, X)
-        X = validate_data(estimator, X, reset=reset)
+        X = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
     elif reset:
         estimator.n_features_in_ = X.shape[1]
 
-    on = np.equal(X, 1, order="C")
-    n_off = X.size - np.count_nonzero(on)
-    for candidate in (0,) if X.dtype.kind in "bu" else (off, -1 - off):
-        if np.count_nonzero(np.equal(X, candidate)) == n_off:
-            signs = on.view(np.int8)
-            signs += signs
-            signs -= 1
-            return signs, Coding(X.dtype, candidate)
+    readable = X.astype(_narrow(X.dtype), copy=not X.flags.aligned)
+    signs, zeros, minus_ones, others = kernels("coding", np.float64).encode(readable, team)
+    if X.dtype.kind == "b" or not (others or (zeros and minus_ones)):
+        off = 0 if zeros or X.dtype.kind in "bu" else -1 if minus_ones else off
+        return signs, Coding(X.dtype, off)
     values = np.unique(X)
     found = ", ".join(map(str, values[:5])) + (", ..." if len(values) > 5 else "")
     raise ValueError(
@@ -48,3 +50,8 @@ def check_binary(estimator: Any, X: Any, *, reset: bool, off: int) -> tuple[Arra
         f"X holds {found}{' (NaN or inf)' if not np.isfinite(values).all() else ''}. "
         "Binarise it first, for example with X > threshold."
     )
+
+
+def _narrow(dtype: np.dtype) -> np.dtype:
+    """The kernels read up to 8 bytes a value."""
+    return dtype if dtype.itemsize <= 8 else np.dtype(float)

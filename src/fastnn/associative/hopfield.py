@@ -1,7 +1,7 @@
 """The Hopfield network."""
 
 import warnings
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,11 +22,10 @@ from fastnn._core.parameters import (
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array, Seed
-from fastnn._core.validation import FLOATS, check_shaped, make_rng, require_memory
+from fastnn._core.validation import check_shaped, make_rng, require_memory
 from fastnn.associative import storage
 from fastnn.associative.coding import Coding, check_binary
-from fastnn.associative.spurious import classify
-from fastnn.associative.storage import Memory
+from fastnn.associative.memory import Memory, stored_patterns
 
 RULES = {
     "rule": one_of("auto", "hebb", "storkey", "projection"),
@@ -34,6 +33,7 @@ RULES = {
     "self_connections": BOOLEAN,
 }
 FIXED_POINT, TWO_CYCLE = 1, 2
+KINDS = np.array(["stored", "reversed", "mixture", "other"])
 
 
 class UnstablePatternWarning(UserWarning):
@@ -105,6 +105,8 @@ class Hopfield(BaseEstimator):
         The weights, with a zero diagonal; under Hebb's rule, integers n_neurons times as large.
     self_couplings_ : ndarray of shape (n_neurons,)
         The diagonal that `self_connections` adds to them.
+    basis_ : ndarray of shape (rank, n_neurons) or None
+        Under the projection rule, orthonormal rows that span the patterns.
     order_ : ndarray of shape (n_neurons,)
         The random order in which `predict` updates the neurons.
     off_value_ : int
@@ -154,10 +156,11 @@ class Hopfield(BaseEstimator):
 
         Gives a ``ConvergenceWarning`` if a probe does not reach a fixed point.
         """
-        states, coding = self._read(X)
         with thread_team(self.n_threads) as team:
+            states, coding = self._read(X, team)
             seeds = np.zeros(len(states), np.uint64)
             _, endings = self._settle(states, False, 0, seeds, self.max_iter, None, team)
+            answers = coding.decode(states, team)
         if n_unsettled := np.count_nonzero(endings != FIXED_POINT):
             n_cycles = np.count_nonzero(endings == TWO_CYCLE)
             warnings.warn(
@@ -167,7 +170,7 @@ class Hopfield(BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        return coding.decode(states)
+        return answers
 
     def recall(
         self,
@@ -197,17 +200,17 @@ class Hopfield(BaseEstimator):
         -------
         Recall
         """
-        states, coding = self._read(probes)
         max_iter = self.max_iter if max_iter is None else max_iter
         random_state = self.random_state if random_state is None else random_state
         NON_NEGATIVE.check("temperature", temperature)
         COMMON_RULES["max_iter"].check("max_iter", max_iter)
         COMMON_RULES["random_state"].check("random_state", random_state)
-        seeds = make_rng(random_state).integers(2**64, size=len(states), dtype=np.uint64)
-        dynamics = (self.shuffle, temperature, seeds)
         path = None
         traces: tuple[Array, ...] = ()
         with thread_team(self.n_threads) as team:
+            states, coding = self._read(probes, team)
+            seeds = make_rng(random_state).integers(2**64, size=len(states), dtype=np.uint64)
+            dynamics = (self.shuffle, temperature, seeds)
             if trace:
                 if not temperature:  # a rehearsal finds the length of the trace
                     max_iter = int(
@@ -218,24 +221,22 @@ class Hopfield(BaseEstimator):
                 path = np.empty((len(states), max_iter + 1, states.shape[1]), np.int8)
             sweeps, endings = self._settle(states, *dynamics, max_iter, path, team)
             if path is not None:
-                energies = self._memory().assess(path.reshape(-1, path.shape[2]), team)[0]
-                traces = (coding.decode(path), energies.reshape(len(path), -1))
-        return Recall(
-            coding.decode(states), sweeps, endings == FIXED_POINT, endings == TWO_CYCLE, *traces
-        )
+                energies = Memory.of(self).energies(path.reshape(-1, path.shape[2]), team)
+                traces = (coding.decode(path, team), energies.reshape(len(path), -1))
+            answers = coding.decode(states, team)
+        return Recall(answers, sweeps, endings == FIXED_POINT, endings == TWO_CYCLE, *traces)
 
     def energy(self, X: ArrayLike) -> Array:
         """The energy -s'Ws/2 of each row, taken as +1 and -1."""
-        states, _ = self._read(X)
         with thread_team(self.n_threads) as team:
-            return self._memory().assess(states, team)[0]
+            states, _ = self._read(X, team)
+            return Memory.of(self).energies(states, team)
 
     def overlaps(self, X: ArrayLike) -> Array:
         """s'p/n_neurons for each row s and stored pattern p: 1 if equal, -1 if reversed."""
-        states, _ = self._read(X)
         with thread_team(self.n_threads) as team:
-            products = storage.dot_products(states, self._patterns(), team)
-        return np.divide(products, states.shape[1], out=products)
+            states, _ = self._read(X, team)
+            return storage.dot_products(states, stored_patterns(self), team, states.shape[1])
 
     def classify_states(self, X: ArrayLike, tolerance: float = 0) -> Array:
         """Name each row "stored", "reversed", "mixture" or "other".
@@ -243,17 +244,19 @@ class Hopfield(BaseEstimator):
         A mixture is the majority vote of patterns, some perhaps reversed: any 3 of the 24 that the
         row overlaps most, or the first 5 or 7. `tolerance` is the fraction of wrong bits allowed.
         """
-        states, _ = self._read(X)
         number(0, 0.5, ends="[)").check("tolerance", tolerance)
         with thread_team(self.n_threads) as team:
-            return classify(states, self._patterns(), tolerance, team)
+            states, _ = self._read(X, team)
+            allowed = int(tolerance * states.shape[1] + 1e-6)
+            classify = kernels("overlaps", np.float64).classify
+            return KINDS[classify(states, stored_patterns(self), allowed, team)]
 
     @property
     def weights_(self) -> Array:
         """The matrix W of shape (n_neurons, n_neurons), made anew on each request."""
         require_fitted(self, "patterns_")
-        memory = self._memory()
-        dtype = float if memory.hebb_patterns is not None else memory.couplings.dtype
+        memory = Memory.of(self)
+        dtype = float if memory.is_hebbian else memory.couplings.dtype
         weights = storage.new_couplings(self.n_features_in_, dtype)
         np.divide(memory.couplings, memory.scale, out=weights)
         np.fill_diagonal(weights, memory.diagonal.astype(dtype) / memory.scale)
@@ -262,21 +265,27 @@ class Hopfield(BaseEstimator):
     def _store(self, X: ArrayLike, reset: bool) -> Self:
         check_parameters(self, RULES)
         with all_or_nothing(self), thread_team(self.n_threads) as team:
-            new, coding = check_binary(self, X, reset=reset, off=-1 if reset else self.off_value_)
+            off = -1 if reset else self.off_value_
+            new, coding = check_binary(self, X, team, reset=reset, off=off)
             if reset:
                 self.off_value_ = coding.off
                 self.order_ = make_rng(self.random_state).permutation(new.shape[1])
-            patterns = new if reset else np.vstack([self._patterns(), new])
+            patterns = new if reset else np.vstack([stored_patterns(self), new])
             dtype = np.dtype(np.float32 if coding.dtype == np.float32 else float)
             if not reset and self.rule_ != "hebb":
-                dtype = self._stored().couplings.dtype
+                dtype = Memory.of(self).couplings.dtype
             if self.rule == "storkey" and not reset and self.rule_ == "storkey":
-                rule, memory = "storkey", storage.storkey(new, dtype, team, self._stored())
+                rule, safe = "storkey", False
+                memory = storage.storkey(new, dtype, team, Memory.of(self))
             else:
-                rule, memory = storage.store(self.rule, patterns, dtype, team)
+                rule, memory, safe = storage.store(self.rule, patterns, dtype, team)
             self.patterns_, self.rule_ = patterns, rule
             self.couplings_, self.self_couplings_ = memory[:2]
-            self.stable_ = self._memory().assess(patterns, team)[2]
+            self.basis_ = memory.factor if rule == "projection" else None
+            memory = memory._replace(self_connections=self.self_connections)
+            self.stable_ = (
+                np.full(len(patterns), True) if safe else memory.are_stable(patterns, team)
+            )
         if not self.stable_.all():
             warnings.warn(self._instability(), UnstablePatternWarning, stacklevel=3)
         return self
@@ -292,25 +301,10 @@ class Hopfield(BaseEstimator):
             f"rule={self.rule_!r}, so they cannot be recalled exactly; see stable_. {remedy}"
         )
 
-    def _read(self, X: ArrayLike) -> tuple[Array, Coding]:
+    def _read(self, X: ArrayLike, team: Team) -> tuple[Array, Coding]:
         require_fitted(self, "patterns_")
         check_parameters(self, RULES)
-        return check_binary(self, X, reset=False, off=self.off_value_)
-
-    def _patterns(self) -> Array:
-        return _checked("patterns_", self.patterns_, (None, self.n_features_in_), (np.int8,))
-
-    def _stored(self) -> Memory:
-        n, is_hebb = self.n_features_in_, self.rule_ == "hebb"
-        dtypes = (np.int8, np.int16, np.int32) if is_hebb else FLOATS
-        couplings = _checked("couplings_", self.couplings_, (n, n), dtypes)
-        patterns = self._patterns() if is_hebb else None
-        precision = couplings.dtype if patterns is None else storage.exact_precision(patterns)
-        diagonal = check_shaped("self_couplings_", self.self_couplings_, (n,), precision)
-        return Memory(couplings, diagonal, patterns)
-
-    def _memory(self) -> Memory:
-        return self._stored() if self.self_connections else self._stored().without_diagonal()
+        return check_binary(self, X, team, reset=False, off=self.off_value_)
 
     def _settle(
         self,
@@ -322,33 +316,11 @@ class Hopfield(BaseEstimator):
         path: Array | None,
         team: Team,
     ) -> tuple[Array, Array]:
-        memory, n, order = self._memory(), states.shape[1], None
+        memory, n, order = Memory.of(self), states.shape[1], None
         if self.update == "async":
             order = np.arange(n, dtype=np.int32)
             if self.shuffle:
                 order = check_shaped("order_", self.order_, (n,), np.int32)
                 if order.view(np.uint32).max() >= n:
                     raise ValueError(f"order_ must be a permutation of the {n} neurons.")
-        return kernels("hopfield", memory.diagonal.dtype).recall(
-            memory,
-            states,
-            order,
-            reshuffle,
-            temperature * memory.scale,
-            seeds,
-            max_iter,
-            path,
-            team,
-        )
-
-
-def _checked(name: str, value: Any, shape: tuple[int | None, int], dtypes: tuple) -> Array:
-    """Like `check_shaped`, but without reading the values, which would take longer than recall."""
-    array = np.asarray(value, order="C")
-    if array.ndim != 2 or array.shape != (shape[0] or len(array) or 1, shape[1]):
-        wanted = str(shape).replace("None", "any")
-        raise ValueError(f"{name} must have the shape {wanted}, but has {array.shape}.")
-    if array.dtype not in dtypes:
-        wanted = " or ".join(np.dtype(dtype).name for dtype in dtypes)
-        raise ValueError(f"{name} must hold {wanted}, but holds {array.dtype}.")
-    return array
+        return memory.settle(states, order, reshuffle, temperature, seeds, max_iter, path, team)

@@ -1,52 +1,27 @@
 """The rules that store patterns of +1 and -1 in a Hopfield network."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.linalg import lapack
 
 from fastnn._core.kernels import kernels
+from fastnn._core.matrices import Cholesky, cholesky, product, update
 from fastnn._core.threads import Team, interruptible, serial_blas
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
+from fastnn.associative.memory import Memory, exact_precision
 
-STORKEY_BLOCK = 128  # patterns per pass over the weights
+INTEGERS = (np.int8, np.int16, np.int32)
+HEBB_BLOCK = 8192  # patterns whose bits stay in the cache
+STORKEY_RUN = 24  # patterns that are stored one by one
 NEGLIGIBLE = 1e-9
 # The weakest field on a stored bit, of the 1 that it has without crosstalk, that "auto" accepts.
 SAFE_MARGIN = 0.5
 
 
-class Memory(NamedTuple):
-    """A network as the kernels take it."""
-
-    couplings: Array  # with a zero diagonal
-    diagonal: Array  # in the precision of the fields
-    hebb_patterns: Array | None
-
-    @property
-    def scale(self) -> int:
-        """What the couplings are divided by to give the weights."""
-        return 1 if self.hebb_patterns is None else len(self.couplings)
-
-    def without_diagonal(self) -> "Memory":
-        return self._replace(diagonal=np.zeros_like(self.diagonal))
-
-    def assess(self, states: Array, team: Team) -> tuple[Array, Array, Array]:
-        """Each state's energy, the weakest field in favour of its bits, and if it is stable."""
-        hopfield = kernels("hopfield", self.diagonal.dtype)
-        energies, margins, stable = hopfield.assess(self, states, team)
-        return energies / self.scale, margins / self.scale, stable
-
-
-def exact_precision(patterns: Array) -> np.dtype:
-    """One that holds every Hebbian field exactly: none exceeds patterns x neurons."""
-    return np.dtype(np.float32 if patterns.size <= 2**24 else np.float64)
-
-
-def dot_products(states: Array, patterns: Array, team: Team) -> Array:
+def dot_products(states: Array, patterns: Array, team: Team, divisor: int = 1) -> Array:
     require_memory(8 * len(states) * len(patterns), "The table of overlaps", "Use fewer rows.")
-    return kernels("hopfield", np.float64).dot_products(states, patterns, team)
+    return kernels("overlaps", np.float64).dot_products(states, patterns, divisor, team)
 
 
 def new_couplings(n_neurons: int, dtype: DTypeLike) -> Array:
@@ -61,80 +36,102 @@ def new_couplings(n_neurons: int, dtype: DTypeLike) -> Array:
     return room[start : start + n_bytes].view(dtype).reshape(n_neurons, n_neurons)
 
 
-def store(rule: str, patterns: Array, dtype: DTypeLike, team: Team) -> tuple[str, Memory]:
-    """The rule that was used, and the network."""
+def store(rule: str, patterns: Array, dtype: DTypeLike, team: Team) -> tuple[str, Memory, bool]:
+    """The rule that was used, the network, and whether all patterns are known to be stable."""
     if rule == "storkey":
-        return rule, storkey(patterns, dtype, team, None)
+        return rule, storkey(patterns, dtype, team, None), False
     if rule != "projection":
         memory = hebb(patterns, team)
-        alone = memory.without_diagonal()
         # A few patterns are mostly enough to rule out Hebb's rule.
         if rule == "hebb" or all(
-            alone.assess(some, team)[1].min() >= SAFE_MARGIN for some in (patterns[:8], patterns)
+            memory.margin(some, team) >= SAFE_MARGIN for some in (patterns[:8], patterns)
         ):
-            return "hebb", memory
-    return "projection", projection(patterns, dtype, team)
+            return "hebb", memory, rule == "auto"
+    memory = projection(patterns, dtype, team)
+    # The field in favour of a stored bit is 1, less the self-coupling if that is left out.
+    return "projection", memory, memory.self_couplings.max() < 0.99
 
 
 def hebb(patterns: Array, team: Team) -> Memory:
     """P'P, in the narrowest integers that hold it, since recall waits on memory."""
     n_patterns, n = patterns.shape
-    for dtype in (np.int8, np.int16, np.int32):
+    hebb_sums = kernels("storage", np.float64).hebb_sums
+    for dtype in INTEGERS if n_patterns <= HEBB_BLOCK else INTEGERS[-1:]:
         sums = new_couplings(n, dtype)
-        if kernels("storage", np.float64).hebb_sums(patterns, sums, team):
+        if hebb_sums(patterns[:HEBB_BLOCK], sums, team):
             break
+    if n_patterns > HEBB_BLOCK:
+        more = new_couplings(n, np.int16)
+        for start in range(HEBB_BLOCK, n_patterns, HEBB_BLOCK):
+            hebb_sums(patterns[start : start + HEBB_BLOCK], more, team)
+            sums += more
+        sums = sums.astype(np.min_scalar_type(min(sums.min(), ~sums.max())), copy=False)
     return Memory(sums, np.full(n, n_patterns, exact_precision(patterns)), patterns)
 
 
 def storkey(patterns: Array, dtype: DTypeLike, team: Team, before: Memory | None) -> Memory:
     """w_ij += (p_i p_j - p_i h_ji - h_ij p_j) / n, where h_ij is the field at i without i and j."""
     n = patterns.shape[1]
-    W, diagonal, zeros = new_couplings(n, dtype), np.zeros(n, dtype), np.zeros(n, dtype)
+    W, diagonal, block = new_couplings(n, dtype), np.zeros(n, dtype), max(n // 2, STORKEY_RUN)
     if before is not None:
-        W[:], diagonal[:] = before.couplings, before.diagonal
-    dense = kernels("dense", dtype)
-    for start in range(0, len(patterns), STORKEY_BLOCK):
-        P = patterns[start : start + STORKEY_BLOCK].astype(dtype)
+        W[:], diagonal[:] = before.couplings, before.self_couplings
+    for start in range(0, len(patterns), block):
+        P = patterns[start : start + block].astype(dtype)
         blank = before is None and start == 0
-        V = np.zeros_like(P) if blank else dense.affine(P, W.T, zeros, team)
-        kernels("storage", dtype).storkey_terms(P, V, team)
+        growth = ((1 + 2 / n) ** np.arange(len(P) + 1)).astype(dtype)
+        V = _storkey_terms(P, np.zeros_like(P) if blank else product(P, W, team), growth, team)
         diagonal += 2 * np.einsum("qi,qi->i", P, V)
-        growth = (1 + 2 / n) ** np.arange(len(P), -1, -1)
-        V *= growth[1:, None]
-        left = np.ascontiguousarray(np.vstack([P, V]).T)
-        dense.update_symmetric(W, 0 if blank else growth[0], left, np.vstack([V, P]), team)
+        V *= growth[-2::-1, None]
+        keep = 0 if blank else growth[-1]
+        update(W, keep, 1, np.vstack([P, V]).T, np.vstack([V, P]), team, symmetric=True)
         np.fill_diagonal(W, 0)
-    if not np.isfinite(diagonal).all():
-        raise ValueError(
-            f"Storkey's weights overflowed: {len(patterns):,} patterns are far too many for "
-            f"{n:,} neurons. Store fewer."
-        )
+        if not np.isfinite(diagonal).all():
+            raise ValueError(
+                f"Storkey's weights overflowed: {len(patterns):,} patterns are far too many for "
+                f"{n:,} neurons. Store fewer."
+            )
     return Memory(W, diagonal, None)
+
+
+def _storkey_terms(P: Array, V: Array, growth: Array, team: Team) -> Array:
+    """As the kernel `storkey_terms`, but what earlier runs of patterns add comes from products."""
+    diagonal = np.zeros_like(P[0])
+    for start in range(0, len(P), STORKEY_RUN):
+        p, v = P[start : start + STORKEY_RUN], V[start : start + STORKEY_RUN]
+        for left, right, keep in [(P, V, growth[start]), (V, P, 1)] if start else []:
+            factors = product(left[:start], p.T, team).T * growth[start - 1 :: -1]
+            update(v, keep, 1, factors, right[:start], team)
+        kernels("storage", P.dtype).storkey_terms(p, v, diagonal, team)
+    return V
 
 
 def projection(patterns: Array, dtype: DTypeLike, team: Team) -> Memory:
     """P' pinv(P'), the projection on the patterns' span."""
     W = new_couplings(patterns.shape[1], dtype)
-    columns = _orthonormal_span(patterns, team)
-    diagonal = np.einsum("ij,ij->i", columns, columns)
-    # A neuron whose own axis is in the span has no other weights. Rounding must not set its sign.
-    columns[diagonal > 1 - NEGLIGIBLE] = 0
-    columns = columns.astype(dtype, order="C", copy=False)
-    kernels("dense", dtype).update_symmetric(W, 0, columns, np.ascontiguousarray(columns.T), team)
+    basis = _orthonormal_span(patterns, team)
+    diagonal = np.einsum("qi,qi->i", basis, basis)
+    basis = np.ascontiguousarray(basis, dtype)
+    update(W, 0, 1, basis.T, basis, team, symmetric=True)
+    # A neuron whose own axis is in the span has no other weights, whatever rounding makes of them.
+    alone = np.flatnonzero(diagonal > 1 - NEGLIGIBLE)
+    W[alone] = W[:, alone] = 0
     np.fill_diagonal(W, 0)
-    return Memory(W, diagonal.astype(dtype), None)
+    return Memory(W, diagonal.astype(dtype), basis)
 
 
 def _orthonormal_span(patterns: Array, team: Team) -> Array:
-    """Neurons x rank, from the smaller of the two Gram matrices, both of which are exact."""
+    """Rank x neurons, from the smaller of the two Gram matrices, both of which are exact."""
     n_patterns, n = patterns.shape
-    rows = patterns if n_patterns <= n else np.ascontiguousarray(patterns.T)
-    gram = dot_products(rows, rows, team)
+    if n_patterns > n:
+        gram = hebb(patterns, team).couplings + np.diag(np.full(n, float(n_patterns)))
+    else:
+        gram = dot_products(patterns, patterns, team)
+    factors = cholesky(gram, team)
+    if factors and factors.upper.diagonal().min() ** 2 > 1e-6 * gram[0, 0]:  # clearly of full rank
+        return np.eye(n) if n_patterns >= n else factors.whiten(patterns)
+    if n_patterns > n:
+        values, vectors = interruptible(np.linalg.eigh, gram)
+        return vectors.T[values > NEGLIGIBLE * n_patterns]
     with serial_blas():
-        if n_patterns > n:
-            values, vectors = interruptible(np.linalg.eigh, gram)
-            return vectors[:, values > NEGLIGIBLE * n_patterns]
-        factor, pivots, rank, _ = lapack.dpstrf(gram.T, tol=NEGLIGIBLE * n, lower=True)
-        inverse = np.tril(lapack.dtrtri(factor[:rank, :rank], lower=True)[0])
-    independent = patterns[pivots[:rank] - 1].T.astype(float, order="C")
-    return kernels("dense", np.float64).affine(independent, inverse, np.zeros(rank), team)
+        lower, pivots, rank, _ = lapack.dpstrf(gram.T, tol=NEGLIGIBLE * n, lower=True)
+    return Cholesky(lower[:rank, :rank].T, team).whiten(patterns[pivots[:rank] - 1])

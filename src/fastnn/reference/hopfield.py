@@ -8,11 +8,11 @@ from scipy.special import logit
 from fastnn._core.types import Array
 from fastnn.reference.streams import shuffle, split_mix
 
-Network = tuple[Array, Array, Array | None]
+Network = tuple[Array, Array, Array, Array | None, Array]
 
 
 def weights_of(network: Network) -> Array:
-    couplings, diagonal, _ = network
+    couplings, diagonal, *_ = network
     return couplings + np.diag(diagonal.astype(float))
 
 
@@ -20,10 +20,14 @@ def hardlims(net: Array) -> Array:
     return np.where(net >= 0, 1, -1)
 
 
-def assess(network: Network, states: Array, team: object) -> tuple[Array, Array, Array]:
-    fields = states @ weights_of(network)
-    support = states * fields
-    return -support.sum(axis=1) / 2, support.min(axis=1), (hardlims(fields) == states).all(axis=1)
+def energies(network: Network, states: Array, team: object) -> Array:
+    return -(states @ weights_of(network) * states).sum(axis=1) / 2
+
+
+def margins(network: Network, states: Array, n_checked: int, team: object) -> tuple[Array, Array]:
+    fields = (states @ weights_of(network) + network[2])[:, :n_checked]
+    states = states[:, :n_checked]
+    return (states * fields).min(axis=1), (hardlims(fields) == states).all(axis=1)
 
 
 def recall(
@@ -37,13 +41,13 @@ def recall(
     path: Array | None,
     team: object,
 ) -> tuple[Array, Array]:
-    W, n = weights_of(network), states.shape[1]
+    W, bias, n = weights_of(network), network[2], states.shape[1]
     sweeps, endings = np.zeros((2, len(states)), np.intp)
     for row, s in enumerate(states):
         draws, seen = split_mix(int(seeds[row])), [s.copy()]
         turns = [] if order is None else order.tolist()
         while True:
-            if not temperature and (hardlims(W @ s) == s).all():
+            if not temperature and (hardlims(W @ s + bias) == s).all():
                 endings[row] = 1
             elif not temperature and order is None and len(seen) > 2 and (s == seen[-3]).all():
                 endings[row] = 2
@@ -56,9 +60,9 @@ def recall(
                 uniform = [math.ldexp((next(draws) >> 12) + 0.5, -52) for _ in range(n)]
                 noise = temperature / 2 * logit(uniform)
             if order is None:
-                s[:] = hardlims(W @ s - noise)
+                s[:] = hardlims(W @ s + bias - noise)
             for i, threshold in zip(turns, noise, strict=False):
-                s[i] = 1 if W[i] @ s >= threshold else -1
+                s[i] = 1 if W[i] @ s + bias[i] >= threshold else -1
             seen.append(s.copy())
         sweeps[row] = len(seen) - 1
         if path is not None:
@@ -66,7 +70,3 @@ def recall(
                 seen.append(seen[-endings[row]])
             path[row] = seen
     return sweeps, endings
-
-
-def dot_products(states: Array, patterns: Array, team: object) -> Array:
-    return states.astype(float) @ patterns.T

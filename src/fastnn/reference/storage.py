@@ -13,10 +13,10 @@ def hebb_sums(patterns: Array, sums: Array, team: object) -> bool:
     return np.array_equal(sums, exact)
 
 
-def storkey_terms(patterns: Array, terms: Array, team: object) -> None:
+def storkey_terms(patterns: Array, terms: Array, diagonal: Array, team: object) -> None:
     n = patterns.shape[1]
-    growth, added = 1 + 2 / n, np.zeros((n, n))
+    growth, added = 1 + 2 / n, np.diag(-diagonal.astype(float))
     for t, (p, v) in enumerate(zip(patterns, terms, strict=True)):
         v[:] = (p / 2 - growth**t * v - added @ p) / n
-        added = growth * added + np.outer(p, v) + np.outer(v, p)
-        np.fill_diagonal(added, 0)
+        added = growth * added + np.outer(p, v) + np.outer(v, p) - np.diag(2 * p * v)
+        diagonal[:] = growth * diagonal + 2 * p * v

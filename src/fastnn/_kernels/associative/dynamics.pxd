@@ -21,6 +21,18 @@ cdef enum:
     UNSETTLED, FIXED_POINT, TWO_CYCLE, OVERFLOWED
 
 
+cdef struct Recall:
+    int8_t* states
+    const int32_t* order
+    const uint64_t* seeds
+    int8_t* path
+    Py_ssize_t* sweeps
+    int8_t* endings
+    Py_ssize_t max_sweeps
+    double temperature
+    bint reshuffle
+
+
 cdef struct Run:
     Table couplings
     const real* diagonal

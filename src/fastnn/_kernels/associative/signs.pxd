@@ -3,12 +3,13 @@
 from libc.stdint cimport int8_t, int16_t, int32_t, uint16_t, uint64_t
 from libc.string cimport memcpy
 
+from fastnn._kernels.common.buffers cimport data_of
 from fastnn._kernels.common.products cimport Matrix
 from fastnn._kernels.primitives.integers cimport (
     INT_LANES, count_bits, isplat, isplat_pair, ivec, pair_products, prefetch,
 )
 from fastnn._kernels.primitives.vectors cimport ceil_div, real, specialized_void
-from fastnn._kernels.team cimport Worker, interrupted
+from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 
 cdef enum:
     PANEL_WIDTH = 128
@@ -21,7 +22,7 @@ cdef inline Py_ssize_t count_words(Py_ssize_t n_signs) noexcept nogil:
 
 
 cdef inline void pack_signs(uint64_t* words, const int8_t* signs, Py_ssize_t n) noexcept nogil:
-    """One bit for each sign, in whatever order is quickest."""
+    """One bit for each sign, in whatever order is quickest; the last few take the lowest bits."""
     cdef Py_ssize_t i, k
     cdef uint64_t word, eight
     for i in range(n // 64):
@@ -32,9 +33,40 @@ cdef inline void pack_signs(uint64_t* words, const int8_t* signs, Py_ssize_t n) 
         words[i] = word
     if n % 64:
         word = 0
-        for k in range(n - n % 64, n):
+        for k in range(n // 64 * 8, n // 8):
+            memcpy(&eight, signs + 8 * k, 8)
+            word = word << 8 | (eight & 0x8080808080808080ULL) * 0x0002040810204081ULL >> 56
+        for k in range(n - n % 8, n):
             word = 2 * word + (signs[k] < 0)
         words[n // 64] = word
+
+
+cdef struct Packing:
+    uint64_t* words
+    const int8_t* signs
+    Py_ssize_t n_rows, n, n_chunks
+
+
+cdef inline pack(const int8_t[:, ::1] signs, Team team):
+    import numpy as np
+    packed = np.empty((signs.shape[0], count_words(signs.shape[1])), np.uint64)
+    cdef Packing job = Packing(
+        <uint64_t*>data_of(packed), &signs[0, 0], signs.shape[0], signs.shape[1],
+        min(signs.shape[0], ceil_div(signs.shape[0] * signs.shape[1], 100_000)),
+    )
+    with nogil:
+        team.run(_pack_rows, &job, job.n_chunks, job.n_rows * (job.n + 100.0), 0)
+    return packed
+
+
+cdef inline void _pack_rows(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Packing job = (<Packing*>argument)[0]
+    cdef Py_ssize_t row
+    for row in range(
+        chunk_start(chunk, job.n_chunks, job.n_rows),
+        chunk_start(chunk + 1, job.n_chunks, job.n_rows),
+    ):
+        pack_signs(job.words + row * count_words(job.n), job.signs + row * job.n, job.n)
 
 
 cdef inline specialized_void _some_products(
@@ -64,8 +96,8 @@ cdef inline void sign_products(
 
 
 cdef inline void add_combinations(
-    Matrix out, const int16_t* factors, const int8_t* signs, Py_ssize_t n_rows, int32_t* panel,
-    Worker* worker,
+    Matrix out, const int16_t* factors, const int8_t* signs, Py_ssize_t n_rows, Py_ssize_t step,
+    int32_t* panel, Worker* worker,
 ) noexcept nogil:
     """out += factors signs, two rows of signs at a time, which is twice as fast as in reals.
 
@@ -84,7 +116,8 @@ cdef inline void add_combinations(
             width = min(<Py_ssize_t>PANEL_WIDTH, n - left)
             for pair in range(depth):
                 row = 2 * (top * PANEL_PAIRS + pair)
-                low, high = signs + row * n + left, signs + min(row + 1, n_rows - 1) * n + left
+                low = signs + row * step + left
+                high = signs + min(row + 1, n_rows - 1) * step + left
                 for j in range(2):
                     prefetch(low + PANEL_WIDTH + 64 * j)
                     prefetch(high + PANEL_WIDTH + 64 * j)

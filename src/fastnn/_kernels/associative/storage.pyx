@@ -4,9 +4,7 @@ import numpy as np
 
 from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t
 
-from fastnn._kernels.primitives.vectors cimport (
-    VECTOR_BYTES, add_scaled, ceil_div, dot, real, real_dtype,
-)
+from fastnn._kernels.primitives.vectors cimport VECTOR_BYTES, add_scaled, ceil_div, dot, real
 from fastnn._kernels.team cimport Team, Worker, interrupted
 
 cdef extern from "integers.h" nogil:
@@ -138,13 +136,15 @@ cdef struct Storkey:
     Py_ssize_t n_patterns, n_neurons
 
 
-def storkey_terms(const real[:, ::1] patterns, real[:, ::1] terms, Team team not None):
+def storkey_terms(
+    const real[:, ::1] patterns, real[:, ::1] terms, real[::1] diagonal, Team team not None
+):
     """The vectors v of Storkey's rule, W <- (1 + 2/n) W + p v' + v p' off the diagonal.
 
     v = (p/2 - W p)/n. `terms` comes in holding W p for the weights before the first pattern; what
-    the patterns add to that is found from their own p and v, without forming W.
+    the patterns add to that is found from their own p and v, without forming W. `diagonal` is
+    what W has gathered there, and is updated: it is part of `terms`, but must not count.
     """
-    cdef real[::1] diagonal = np.zeros(patterns.shape[1], real_dtype())
     cdef Storkey job = Storkey(
         &patterns[0, 0], &terms[0, 0], &diagonal[0], patterns.shape[0], patterns.shape[1]
     )
@@ -159,8 +159,6 @@ cdef void find_terms(void* argument, Py_ssize_t chunk, Worker* worker) noexcept 
     cdef const real* p
     cdef real* v
     for t in range(job.n_patterns):
-        if interrupted(worker):
-            return
         p, v = job.patterns + t * n, job.terms + t * n
         for i in range(n):
             v[i] = grown * v[i] - job.diagonal[i] * p[i]

@@ -1,0 +1,134 @@
+"""The fields of many states of a Hopfield network, a block of states at a time."""
+
+from libc.stdint cimport INT16_MAX, int8_t, int16_t, int32_t, uint64_t
+
+from fastnn._kernels.associative.signs cimport add_combinations, pack, pack_signs, sign_products
+from fastnn._kernels.common.buffers cimport data_of
+from fastnn._kernels.common.panels cimport PANEL_BYTES, REALS, Table, add_table_product, make_table
+from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix, multiply, transposed
+from fastnn._kernels.primitives.vectors cimport LANES, ceil_div, real
+from fastnn._kernels.team cimport Team, Worker
+
+
+cdef struct Network:
+    # The fields are s F'F + shift s + bias. Without a factor F, the couplings stand for F'F.
+    Table couplings, factor
+    const real* diagonal
+    const real* shift
+    const real* bias
+    Py_ssize_t n, rank
+    bint factored
+
+
+cdef inline Network make_network(network) except *:
+    couplings, diagonal, bias, factor, shift = network
+    rows = couplings if factor is None else factor
+    return Network(
+        make_table(couplings), make_table(rows), <real*>data_of(diagonal), <real*>data_of(shift),
+        <real*>data_of(bias), len(couplings), len(rows), factor is not None,
+    )
+
+
+cdef struct Block:
+    Py_ssize_t first, rows
+    Matrix overlaps  # s F', or the states as reals if there is no factor
+    Matrix fields  # its rows have room for whole groups of 64
+    void* spare  # 8 bytes a neuron
+
+
+cdef struct Batch:
+    Network network
+    const uint64_t* packed  # the factor, if it holds signs
+    const int8_t* states
+    Py_ssize_t n_states, block
+    void (*visit)(const Batch*, Block*, Worker*) noexcept nogil
+    void* task
+
+
+cdef inline int visit_states(
+    network, const int8_t[:, ::1] states, void (*visit)(
+        const Batch*, Block*, Worker*
+    ) noexcept nogil, void* task, double flips, Team team,
+) except -1:
+    """Call `visit` on each block, once its overlaps have been found."""
+    cdef Batch batch = Batch(
+        make_network(network), NULL, &states[0, 0], states.shape[0], 0, visit, task
+    )
+    cdef Py_ssize_t n = batch.network.n, rank = batch.network.rank
+    packed = None
+    if batch.network.factored and batch.network.factor.kind != REALS:
+        packed = pack(network[3], team)
+    batch.packed = <uint64_t*>data_of(packed)
+    # Each block reads the whole factor, so a large one takes more states. The count is kept even.
+    cdef Py_ssize_t most = 30 if batch.packed and n > 256 else 64 if batch.network.factored else 120
+    batch.block = ceil_div(batch.n_states, 2 * ceil_div(batch.n_states, 2 * most))
+    with nogil:
+        team.run(
+            visit_block, &batch, ceil_div(batch.n_states, batch.block),
+            batch.n_states * (rank + 4 * flips + 50) * (n + 10),
+            PANEL_BYTES + 3 * batch.block * row_step(n) * sizeof(real) + 8 * padded_bytes(n),
+        )
+    return 0
+
+
+cdef inline Py_ssize_t padded_bytes(Py_ssize_t n) noexcept nogil:
+    return 64 * ceil_div(n, 64)
+
+
+cdef inline Py_ssize_t row_step(Py_ssize_t n) noexcept nogil:
+    return padded_bytes(n) + LANES  # a power of two would collide in the cache
+
+
+cdef inline void visit_block(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Batch* batch = <Batch*>argument
+    cdef Py_ssize_t row, i, n = batch.network.n, k = batch.network.rank, step = row_step(n)
+    cdef Py_ssize_t first = chunk * batch.block, rows = min(batch.block, batch.n_states - first)
+    cdef const int8_t* states = batch.states + first * n
+    cdef real* fields = <real*>(<char*>worker.scratch + PANEL_BYTES)
+    cdef real* overlaps = fields + rows * step
+    cdef real* columns = overlaps + rows * step
+    cdef Block block = Block(
+        first, rows, matrix(overlaps, rows, k), Matrix(fields, rows, n, step, 1),
+        columns + rows * step,
+    )
+    if batch.packed:
+        for row in range(rows):
+            pack_signs(<uint64_t*>block.spare, states + row * n, n)
+            sign_products(overlaps + row * k, <uint64_t*>block.spare, batch.packed, k, n)
+    else:
+        for i in range(rows * n):
+            overlaps[i] = states[i]
+        if batch.network.factored:
+            copy_matrix(matrix(columns, n, rows), transposed(matrix(overlaps, rows, n)))
+            multiply(
+                matrix(overlaps, k, rows), matrix(<real*>batch.network.factor.data, k, n),
+                matrix(columns, n, rows), NULL,
+            )
+            block.overlaps = transposed(matrix(overlaps, k, rows))
+    batch.visit(batch, &block, worker)
+
+
+cdef inline void find_fields(const Batch* batch, Block* block, Worker* worker) noexcept nogil:
+    cdef Network network = batch.network
+    cdef Py_ssize_t row, i, n = network.n, k = network.rank
+    cdef Matrix fields = block.fields
+    cdef const int8_t* states = batch.states + block.first * n
+    cdef const real* overlaps = block.overlaps.data
+    cdef int16_t* shorts = <int16_t*>(overlaps + fields.rows * fields.row_step)
+    for row in range(fields.rows):
+        for i in range(fields.columns):
+            fields.data[row * fields.row_step + i] = (
+                network.shift[i] * states[row * n + i] + network.bias[i]
+            )
+    if batch.packed and n <= INT16_MAX:
+        for row in range(fields.rows):
+            for i in range(k):
+                shorts[row * (k + k % 2) + i] = <int16_t>overlaps[row * k + i]
+            shorts[row * (k + k % 2) + k] = 0
+        add_combinations(
+            fields, shorts, <int8_t*>network.factor.data, k, n, <int32_t*>worker.scratch, worker
+        )
+    else:
+        add_table_product(
+            fields, block.overlaps, &network.factor, 0, <real*>worker.scratch, worker
+        )
