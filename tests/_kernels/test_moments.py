@@ -5,7 +5,10 @@ from tests.twins import SIZES, assert_twins
 
 def test_moments(build, dtype, rng):
     for n_rows, n in [*zip(rng.permutation(SIZES), SIZES, strict=True), (3000, 3), (500, 70)]:
-        X, targets = rng.normal(size=(n_rows, n)), rng.normal(size=(n_rows, rng.choice(SIZES)))
-        inputs = X.astype(dtype), *rng.normal(size=(2, n)), float(rng.integers(2))
-        weights = rng.random(n_rows) if n % 2 else None
-        assert_twins("moments.moments", np.float64, inputs, targets, weights)
+        shapes = (n_rows, n), (n_rows, rng.choice(SIZES))
+        X, targets = (rng.normal(size=shape).astype(dtype) for shape in shapes)
+        inputs = X, *rng.normal(size=(2, n)), float(rng.integers(2))
+        weights = rng.random(n_rows).astype(dtype) if n % 2 else None
+        problem = inputs, targets, rng.normal(size=targets.shape[1]), weights
+        for name in "design", "moments":
+            assert_twins(f"moments.{name}", np.float64, problem)

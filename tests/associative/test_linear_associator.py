@@ -19,7 +19,7 @@ def test_hebb_is_exact_only_for_orthonormal_inputs(rng):
     assert_allclose(LinearAssociator().fit(P, T).predict(P), T)
 
 
-@pytest.mark.parametrize("shape", [(50, 8), (8, 50), (8, 8)])
+@pytest.mark.parametrize("shape", [(200, 8), (50, 8), (8, 50), (8, 8)])
 @pytest.mark.parametrize("smallest", [1, 1e-3, 1e-4, 1e-7, 0])
 @pytest.mark.parametrize("unit", [1e-160, 1, 1e160])
 def test_pinv_at_any_condition(rng, shape, smallest, unit):

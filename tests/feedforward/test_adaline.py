@@ -138,3 +138,13 @@ def test_training_starts_from_given_or_overwritten_weights(rng):
     model = Adaline(max_iter=1).fit(X, -y)
     model.coef_, model.intercept_ = np.array([[1.0, 2.0]]), np.array([3.0])
     assert model.partial_fit(X, y).loss_curve_[-1] < 1e-20
+
+
+@pytest.mark.parametrize("n_rows", [40, 2000])
+def test_one_hot_columns_need_no_decomposition_of_the_whole_table(rng, monkeypatch, n_rows):
+    X = np.hstack([np.eye(4)[np.arange(n_rows) % 4], rng.normal(size=(n_rows, 3))])
+    y = rng.normal(size=n_rows)
+    expected = np.linalg.pinv(np.c_[X, np.ones(n_rows)], 1e-10) @ y
+    monkeypatch.delattr(np.linalg, "lstsq")
+    model = Adaline("exact", standardize=False).fit(X, y)
+    assert_allclose(np.append(model.coef_, model.intercept_), expected, atol=1e-12)

@@ -1,5 +1,7 @@
 """Class labels, as every classifier that can be trained in parts reads them."""
 
+from collections import defaultdict
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,15 +13,17 @@ from fastnn._core.types import Array
 
 def number_labels(model: Any, y: Any, n_rows: int, classes: Any, reset: bool) -> Array:
     """Each row's place in `classes_`, which `reset` records: from `classes`, or else from y."""
-    # scikit-learn's checks are slow, and a plain column of integers or strings needs none.
-    if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind not in "biuU":
+    if type(y) is not np.ndarray or y.ndim != 1:
         y = column_or_1d(y, warn=True)
-        assert_all_finite(y, input_name="y")
-        check_classification_targets(y)
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows, but y has {len(y)}.")
+    labels, places = _distinct(y)
+    if y.dtype.kind not in "biuU":
+        assert_all_finite(labels, input_name="y")
+        # Twice each, or scikit-learn would warn that they look like the targets of a regression.
+        check_classification_targets(labels.repeat(2))
     if reset:
-        model.classes_ = np.unique(y if classes is None else classes)
+        model.classes_ = np.unique(labels if classes is None else classes)
         if len(model.classes_) < 2:
             raise ValueError(
                 "There is only one class; at least two are needed. "
@@ -27,10 +31,21 @@ def number_labels(model: Any, y: Any, n_rows: int, classes: Any, reset: bool) ->
             )
     elif classes is not None and not np.array_equal(np.unique(classes), model.classes_):
         raise ValueError(f"classes must stay {model.classes_}, as at the first call.")
-    numbers = np.searchsorted(model.classes_, y).clip(max=len(model.classes_) - 1)
-    if (unknown := model.classes_[numbers] != y).any():
+    numbers = np.searchsorted(model.classes_, labels).clip(max=len(model.classes_) - 1)
+    if (unknown := model.classes_[numbers] != labels).any():
         raise ValueError(
-            f"y holds {np.unique(y[unknown])}, which the classes {model.classes_} lack. "
+            f"y holds {labels[unknown]}, which the classes {model.classes_} lack. "
             "Name them all in the first call: partial_fit(X, y, classes=...)."
         )
-    return numbers
+    return numbers.take(places)
+
+
+def _distinct(y: Array) -> tuple[Array, Array]:
+    """The labels, and each row's place among them. Sorting the rows can take longer than a fit."""
+    if y.dtype.kind in "biu" and -len(y) < (low := int(y.min())) <= int(y.max()) < len(y):
+        steps = np.subtract(y, low, dtype=np.intp, casting="unsafe")
+        found = np.bincount(steps) > 0
+        return (np.flatnonzero(found) + low).astype(y.dtype), (found.cumsum() - 1).take(steps)
+    seen: dict[Any, int] = defaultdict(count().__next__)
+    places = np.fromiter(map(seen.__getitem__, y.tolist()), np.intp, len(y))
+    return np.fromiter(seen, y.dtype, len(seen)), places

@@ -2,82 +2,97 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fastnn._core.kernels import kernels
-from fastnn._core.threads import Team, interruptible, serial_blas
+from fastnn._core.matrices import cholesky, gram, product
+from fastnn._core.threads import Team, interruptible
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
 
 # The normal equations lose as many digits as their condition number has.
 WORST_CONDITION = 1e9
 WORST_CONDITION_UNREFINED = 1e5
+EPSILON = np.finfo(float).eps
+
+
+class Inverse(NamedTuple):
+    apply: Callable[[Array], Array]
+    condition: float
 
 
 def least_squares(
     inputs: tuple[Array, Array, Array, float],
     targets: Array,
+    centre: Array,
     sample_weight: Array | None,
     team: Team,
 ) -> tuple[Array, Array]:
     """The weights (pinv(Z) T)', and the smaller of Z'Z and Z Z', both in float64.
 
-    `inputs` are (X, offset, factor, bias_input), and a row of Z is ((x - offset) factor,
-    bias_input). The rows of Z and T are multiplied by the roots of their weights.
+    `inputs` are (X, offset, factor, bias_input), a row of Z is ((x - offset) factor, bias_input),
+    and T is targets - centre. The rows of both are multiplied by the roots of their weights.
     """
     X, offset, factor, bias_input = inputs
     n_rows, size = len(X), X.shape[1] + 1
-    tall = n_rows >= size
-    offset, factor, T = offset.astype(float), factor.astype(float), np.asarray(targets, float)
-    weights = None if sample_weight is None else sample_weight.astype(float)
-    roots = 1 if weights is None else np.sqrt(weights)[:, None]
-    order = size + T.shape[1] if tall else n_rows
-    require_memory(32 * order**2, "The exact solution", "Use ADALINE's solver='lms'.")
+    tall, width = n_rows >= size, size + len(centre)
+    inputs = X, offset.astype(float), factor.astype(float), bias_input
+    problem, terms = (inputs, targets, centre, sample_weight), kernels("moments", np.float64)
+    require_room = partial(require_memory, job="The exact solution", remedy="Use ADALINE's 'lms'.")
+    require_room(32 * min(n_rows, size) * width)
 
     @cache
-    def design() -> Array:
-        require_memory(16 * n_rows * size, "The exact solution", "Use ADALINE's solver='lms'.")
-        Z = np.empty((n_rows, size))
-        np.subtract(X, offset, out=Z[:, :-1])
-        Z[:, -1] = bias_input
-        Z *= np.append(factor, 1)
-        return Z if weights is None else np.multiply(Z, roots, out=Z)
+    def tables() -> tuple[Array, Array]:
+        require_room(16 * n_rows * width)
+        rows = terms.design(problem, team)
+        return rows[:, :size], rows[:, size:]
 
-    with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
-        if tall:
-            sums = kernels("moments", np.float64).moments(
-                (X, offset, factor, bias_input), T, weights, team
-            )
-            gram, right = sums[:size, :size], sums[:size, size:]
+    with np.errstate(over="ignore", invalid="ignore"):
+        if streamed := n_rows > 8 * size:
+            squares, right = np.hsplit(terms.moments(problem, team), [size])
         else:
-            gram, right = interruptible(np.matmul, design(), design().T), roots * T
-        solve, condition = _cholesky(gram)
-        if condition < WORST_CONDITION:
-            solution = solve(right) if tall else design().T @ solve(right)
-            if condition > WORST_CONDITION_UNREFINED and X.dtype == np.float64:
-                left = roots * T - design() @ solution
-                solution += solve(design().T @ left) if tall else design().T @ solve(left)
-        else:
-            cutoff = max(np.finfo(float).eps * max(n_rows, size), 4 * np.finfo(X.dtype).eps)
-            solution = interruptible(partial(np.linalg.lstsq, rcond=cutoff), design(), roots * T)[0]
-    return np.ascontiguousarray(solution.T), gram
+            squares = gram(tables()[0].T if tall else tables()[0], team)
+        cutoff = max(EPSILON * max(n_rows, size), 4 * np.finfo(X.dtype).eps)
+        inverse = 1e-200 < squares.diagonal().max() < 1e200 and (
+            _invert(squares, team)
+            or _invert_on_range(squares, tables()[0] if tall else tables()[0].T, cutoff, team)
+        )
+        if not inverse:
+            return interruptible(partial(np.linalg.lstsq, rcond=cutoff), *tables())[0].T, squares
+
+        def fit(Z: Array, T: Array, solve: Callable[[Array], Array] = inverse.apply) -> Array:
+            return solve(product(Z.T, T, team)).T if tall else product(solve(T).T, Z, team)
+
+        weights = inverse.apply(right).T if streamed else fit(*tables())
+        if inverse.condition > WORST_CONDITION_UNREFINED and X.dtype == np.float64:
+            Z, T = tables()
+            weights += fit(Z, T - product(Z, weights.T, team))
+    return weights, squares
 
 
-def _cholesky(gram: Array) -> tuple[Callable[[Array], Array], float]:
-    """A solver of gram x = b, and the condition number that it has to cope with."""
-    lengths = np.sqrt(gram.diagonal())[:, None]
-    in_range = 1e-100 < lengths.max() < 1e100
-    # A column of zeros, such as a pixel that is always blank, gets a zero weight.
-    units = 1 / np.where(lengths > 0, lengths, 1)
-    scaled = gram * units
-    scaled *= units.T
-    np.fill_diagonal(scaled, 1)
-    norm = lapack.dlange("1", scaled.T)
-    factor, failed = lapack.dpotrf(scaled.T, lower=True, overwrite_a=True, clean=False)
-    reciprocal = lapack.dpocon(factor, norm, "L")[0] if in_range and not failed else 0
-    return (
-        lambda b: units * lapack.dpotrs(factor, units * b, lower=True)[0],
-        1 / reciprocal if reciprocal > 0 else np.inf,
-    )
+def _invert(squares: Array, team: Team) -> Inverse | None:
+    lengths = np.sqrt(squares.diagonal())[:, None]
+    blank = lengths == 0  # such a column, like a pixel that is never lit, gets a zero weight
+    factor = cholesky(squares, team, blank[:, 0])
+    if factor is None:
+        return None
+    # What random vectors become shows the norms of the matrix and its inverse, at a unit diagonal.
+    probes, lengths = np.random.default_rng(0).standard_normal((len(squares), 8)), lengths + blank
+    images = product(squares, probes / lengths, team) / lengths
+    sources = factor.solve(probes * lengths) * lengths
+    condition = np.sqrt(np.square(images).sum() * np.square(sources).sum()) / 8
+    return Inverse(factor.solve, condition) if condition < WORST_CONDITION else None
+
+
+def _invert_on_range(squares: Array, Z: Array, cutoff: float, team: Team) -> Inverse | None:
+    """For a Z'Z that is singular because columns depend on others exactly, as one-hot codes do."""
+    values, vectors = interruptible(np.linalg.eigh, squares)
+    n_null = max(int(values.searchsorted(values[-1] / WORST_CONDITION)), 1)
+    # Z'Z cannot tell a small singular value from zero, but Z can.
+    remains = np.square(product(Z, vectors[:, :n_null], team)).sum(axis=0).max()
+    if remains > cutoff**2 * values[-1]:
+        return None
+    inverse = gram(vectors[:, n_null:] / np.sqrt(values[n_null:]), team)
+    return Inverse(partial(product, inverse, team=team), values[-1] / values[n_null])

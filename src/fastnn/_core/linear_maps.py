@@ -7,10 +7,10 @@ from numpy.typing import DTypeLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array
 
-from fastnn._core.kernels import kernels
+from fastnn._core.matrices import product
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_result, check_shaped, require_memory
+from fastnn._core.validation import check_finite_samples, check_result, check_shaped, require_memory
 
 
 def require_fitted(model: Any, attribute: str) -> None:
@@ -41,4 +41,13 @@ def require_room_for_weights(n_outputs: int, n_inputs: int) -> None:
 
 def affine(X: Array, weights: Array, bias: Array, team: Team) -> Array:
     """X W' + b, for checked arrays of one precision."""
-    return check_result(kernels("dense", X.dtype).affine(X, weights, bias, team), team)
+    return check_result(product(X, weights.T, team, bias), team)
+
+
+def layer_outputs(model: Any, X: Array, weights: Array, bias: Array, team: Team) -> Array:
+    """`affine` for rows that were not scanned: a value that is not finite spoils its outputs."""
+    try:
+        return affine(X, weights, bias, team)
+    except ValueError:
+        check_finite_samples(model, X)
+        raise

@@ -51,14 +51,15 @@ class Cholesky(NamedTuple):
         return X
 
 
-def cholesky(matrix: Array, team: Team, ridge: float = 0) -> Cholesky | None:
-    """Factorise the symmetric matrix + ridge I; None if that is not positive definite."""
+def cholesky(matrix: Array, team: Team, ridge: float | Array = 0) -> Cholesky | None:
+    """Factorise the symmetric matrix + diag(ridge); None if that is not positive definite."""
     U, n = np.zeros(matrix.shape, matrix.dtype), len(matrix)
+    diagonal, ridges = U.reshape(-1)[:: n + 1], np.full(n, ridge, U.dtype)
     triangles = kernels("triangles", U.dtype)
     for top in range(0, n, BLOCK):
         band, above = U[top : top + BLOCK, top:], U[:top, top:]
         band[:] = matrix[top : top + BLOCK, top:]
-        U.reshape(-1)[top * (n + 1) :: n + 1][:BLOCK] += ridge
+        diagonal[top : top + BLOCK] += ridges[top : top + BLOCK]
         if top:
             update(band, 1, -1, above[:, :BLOCK].T, above, team)
         if not triangles.factorize(band[:, :BLOCK], team):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from scipy import sparse
-from sklearn.utils.validation import check_array, validate_data
+from sklearn import config_context
+from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import refuse_dask
@@ -24,40 +24,46 @@ def check_samples(
     reset: bool,
     allow_nan: bool = False,
     accept_csr: bool = False,
+    scan: bool = True,
 ) -> Any:
     """X as a C-ordered float table, copied only if it is not one already.
 
     `reset` records its columns on the estimator; otherwise they must match the recorded ones.
+    Without `scan`, it is left to the caller to notice values that are not finite.
     """
-    # scikit-learn's checks take far longer than a small prediction, so clean arrays skip them.
+    # scikit-learn's checks take far longer than a small prediction, so plain arrays skip them.
     if (
         type(X) in (np.ndarray, np.memmap)
         and X.ndim == 2
         and X.dtype in FLOATS
-        and X.flags.c_contiguous
-        and X.flags.aligned
         and X.size
         and not hasattr(estimator, "feature_names_in_")
         and (reset or X.shape[1] == estimator.n_features_in_)
-        and kernels("columns", X.dtype).all_finite(X, allow_nan, team)
     ):
         if reset:
             estimator.n_features_in_ = X.shape[1]
-        return np.asarray(X)
-    refuse_dask(estimator, X)
-    X = validate_data(
-        estimator,
-        X,
-        reset=reset,
-        dtype=FLOATS,
-        order="C",
-        accept_sparse="csr" if accept_csr else False,
-        ensure_all_finite="allow-nan" if allow_nan else True,
-    )
-    if sparse.issparse(X):
+    else:
+        refuse_dask(estimator, X)
+        accepted = "csr" if accept_csr else False
+        X = validate_data(
+            estimator, X, reset=reset, dtype=FLOATS, accept_sparse=accepted, ensure_all_finite=False
+        )
+    if not isinstance(X, np.ndarray):
         X.check_format()
-        return X
-    return np.require(X, requirements=["C", "A"])
+    else:
+        columns, X = kernels("columns", X.dtype), np.asarray(X) if X.flags.aligned else np.array(X)
+        X = X if X.flags.c_contiguous else columns.in_rows(X, team)
+        if not scan or columns.all_finite(X, allow_nan, team):
+            return X
+    check_finite_samples(estimator, X, allow_nan)
+    return X
+
+
+def check_finite_samples(estimator: Any, X: Any, allow_nan: bool = False) -> None:
+    """In scikit-learn's words, but whatever its settings: kernels rely on it."""
+    with config_context(assume_finite=False):
+        name = type(estimator).__name__
+        assert_all_finite(X, allow_nan=allow_nan, estimator_name=name, input_name="X")
 
 
 def as_numbers(name: str, value: Any, dtype: DTypeLike, *, copy: bool = False) -> Array:
@@ -80,17 +86,23 @@ def check_shaped(
     ):
         wanted = str(shape).replace("None", "any")
         raise ValueError(f"{name} must have the shape {wanted}, but has {array.shape}.")
-    if not np.isfinite(array).all():
+    if not _all_finite(array):
         raise ValueError(f"{name} contains NaN or infinity.")
     return array
 
 
 def check_result(values: Array, team: Team | None = None) -> Array:
     """An answer, unless finite input has overflowed on the way to it."""
-    row = values.ravel("K")[None]
-    if row.size and not kernels("columns", row.dtype).all_finite(row, False, team or Team()):
+    if not _all_finite(values, team):
         raise ValueError(f"The result is too large for {values.dtype}. Rescale the data.")
     return values
+
+
+def _all_finite(values: Array, team: Team | None = None) -> bool:
+    if values.size < 5000 or values.dtype not in FLOATS:
+        return bool(np.isfinite(values).all())
+    row = values.ravel("K")[None]
+    return kernels("columns", row.dtype).all_finite(row, False, team or Team())
 
 
 def check_sample_weight(weights: ArrayLike | None, n_rows: int, dtype: DTypeLike) -> Array | None:

@@ -8,12 +8,18 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.least_squares import least_squares
-from fastnn._core.linear_maps import affine, check_targets, require_fitted, require_room_for_weights
+from fastnn._core.linear_maps import (
+    check_targets,
+    layer_outputs,
+    require_fitted,
+    require_room_for_weights,
+)
+from fastnn._core.matrices import product
 from fastnn._core.parameters import check_parameters, one_of
 from fastnn._core.rollback import all_or_nothing
-from fastnn._core.threads import interruptible, serial_blas, thread_team
+from fastnn._core.threads import thread_team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_samples, check_shaped
+from fastnn._core.validation import check_result, check_samples, check_shaped
 
 
 @lazy_on_dask
@@ -45,18 +51,16 @@ class LinearAssociator(MultiOutputMixin, RegressorMixin, BaseEstimator):
         check_parameters(self, {"rule": one_of("pinv", "hebb")})
         with all_or_nothing(self), thread_team(self.n_threads) as team:
             P = check_samples(self, X, team, reset=True)
-            y = check_targets(self, y, len(P), P.dtype if self.rule == "hebb" else float)
+            y = check_targets(self, y, len(P), P.dtype)
             T = y.reshape(len(P), -1)
             require_room_for_weights(T.shape[1], P.shape[1])
-            with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
-                if self.rule == "hebb":
-                    weights = interruptible(np.matmul, T.T, P)
-                else:
-                    unscaled = (P, np.zeros(P.shape[1]), np.ones(P.shape[1]), 0)
-                    weights = least_squares(unscaled, T, None, team)[0][:, :-1].copy()
-                self.weights_ = weights.astype(P.dtype, copy=False)
-            if not np.isfinite(self.weights_).all():
-                raise ValueError(f"The weights are too large for {P.dtype}. Rescale the data.")
+            if self.rule == "hebb":
+                weights = product(T.T, P, team)
+            else:
+                unscaled = (P, np.zeros(P.shape[1]), np.ones(P.shape[1]), 0)
+                weights = least_squares(unscaled, T, np.zeros(T.shape[1]), None, team)[0][:, :-1]
+            with np.errstate(over="ignore"):
+                self.weights_ = check_result(np.ascontiguousarray(weights, P.dtype), team)
             self.flat_targets_ = y.ndim == 1
         return self
 
@@ -64,8 +68,8 @@ class LinearAssociator(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """W p for each row p."""
         require_fitted(self, "weights_")
         with thread_team(self.n_threads) as team:
-            P = check_samples(self, X, team, reset=False)
+            P = check_samples(self, X, team, reset=False, scan=False)
             shape = (1 if self.flat_targets_ else None, P.shape[1])
             W = check_shaped("weights_", self.weights_, shape, P.dtype)
-            outputs = affine(P, W, np.zeros(len(W), P.dtype), team)
+            outputs = layer_outputs(self, P, W, np.zeros(len(W), P.dtype), team)
         return outputs[:, 0] if self.flat_targets_ else outputs

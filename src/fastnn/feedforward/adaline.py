@@ -9,6 +9,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from fastnn._core.epochs import Epochs, run_epochs
+from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.least_squares import least_squares
 from fastnn._core.linear_maps import affine, check_targets, require_fitted
@@ -129,7 +130,7 @@ class _LeastMeanSquares(SingleLayer):
             self.safe_rate_, self.runaway_loss_ = math.inf, 0.0
             self.rate_fraction_, self.learning_rate_ = FIRST_FRACTION, 0.0
             if self._centres() and self.init is None:
-                lesson.weights[:, -1] = _mean_rows(lesson.targets, lesson)
+                lesson.weights[:, -1] = _means(lesson.targets, lesson)[0]
         square = largest_square(lesson)
         self.safe_rate_ = min(self.safe_rate_, 1 / square if square else math.inf)
         if self.solver == "exact":
@@ -189,20 +190,23 @@ class _LeastMeanSquares(SingleLayer):
     def _solve(self, lesson: Lesson, square: float) -> None:
         inputs, targets, sample_weight, _, team = lesson
         # The norm that is least leaves out the bias of a standardised model.
-        centre = _mean_rows(targets, lesson) if self._centres() else 0
-        solution, gram = least_squares(inputs, targets - centre, sample_weight, team)
+        centre = _means(targets, lesson)[0] if self._centres() else np.zeros(targets.shape[1])
+        solution, gram = least_squares(inputs, targets, centre, sample_weight, team)
         solution[:, -1] += centre
-        self._publish(solution.astype(targets.dtype))
-        errors = affine(inputs[0], self.coef_, self.intercept_, team) - targets
-        self.loss_curve_ = [float(_mean_rows(np.square(errors, dtype=float), lesson).mean())]
+        self._publish(solution.astype(targets.dtype, order="C"))
+        errors = affine(inputs[0], self.coef_, self.intercept_, team)
+        errors -= targets
+        self.loss_curve_ = [float(_means(errors, lesson)[1].mean())]
         self.n_iter_, self.stop_reason_ = 1, "converged"
         self.max_stable_rate_ = max_stable_rate(lesson, square, gram)
 
 
-def _mean_rows(table: Array, lesson: Lesson) -> Array:
-    if lesson.sample_weight is None:
-        return np.einsum("ij->j", table, dtype=float) / len(table)
-    return np.einsum("i,ij->j", lesson.sample_weight, table, dtype=float) / lesson.total_weight
+def _means(table: Array, lesson: Lesson) -> tuple[Array, Array]:
+    """Of each column, and of its squares."""
+    weight, total, squares, _, _ = kernels("columns", table.dtype).column_sums(
+        table, lesson.sample_weight, np.zeros(table.shape[1]), lesson.team
+    )
+    return total / weight, squares / weight
 
 
 @lazy_on_dask

@@ -12,7 +12,7 @@ from fastnn._core.kernels import kernels
 from fastnn._core.labels import number_labels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.linear_maps import (
-    affine,
+    layer_outputs,
     require_fitted,
     require_room_for_weights,
     require_targets,
@@ -171,10 +171,10 @@ class SingleLayer(BaseEstimator):
 
     def _net_inputs(self, X: ArrayLike, n_neurons: int | None) -> Array:
         with thread_team(self.n_threads) as team:
-            rows = check_samples(self, X, team, reset=False)
+            rows = check_samples(self, X, team, reset=False, scan=False)
             coef = check_shaped("coef_", self.coef_, (n_neurons, rows.shape[1]), rows.dtype)
             intercept = check_shaped("intercept_", self.intercept_, (len(coef),), rows.dtype)
-            return affine(rows, coef, intercept, team)
+            return layer_outputs(self, rows, coef, intercept, team)
 
 
 @lazy_on_dask
@@ -205,7 +205,10 @@ class SingleLayerClassifier(ClassifierMixin, SingleLayer):
     def predict(self, X: ArrayLike) -> Array:
         """The class with the largest net input. Of two, a net input of zero gives the second."""
         net = self.decision_function(X)
-        return self.classes_.take(net >= 0 if net.ndim == 1 else net.argmax(axis=1))
+        if net.ndim == 1:
+            return self.classes_.take(net >= 0)
+        with thread_team(self.n_threads) as team:
+            return self.classes_.take(kernels("columns", net.dtype).first_largest(net, team))
 
     def _targets(
         self, y: Any, X: Array, sample_weight: Array | None, classes: Any, reset: bool

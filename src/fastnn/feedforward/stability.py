@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastnn._core.kernels import kernels
+from fastnn._core.matrices import product
 from fastnn._core.threads import serial_blas
 from fastnn._core.types import Array
 from fastnn.feedforward.single_layer import Lesson
@@ -38,7 +39,7 @@ def max_stable_rate(lesson: Lesson, square: float, gram: Array | None = None) ->
                 lesson.inputs, lesson.sample_weight, (vector / root).astype(dtype), lesson.team
             )
         else:
-            image = gram @ (vector / root)
+            image = product(gram, vector[:, None] / root, lesson.team)[:, 0]
         return image / (root * len(lesson.targets))
 
     with serial_blas():

@@ -1,11 +1,19 @@
-"""The matrix of the normal equations."""
+"""The terms of the normal equations."""
 
 import numpy as np
 
 from fastnn._core.types import Array
 from fastnn.reference.linear import Inputs, rows_of
 
+Problem = tuple[Inputs, Array, Array, Array | None]
 
-def moments(inputs: Inputs, targets: Array, sample_weight: Array | None, team: object) -> Array:
-    V = np.hstack([rows_of(inputs), targets])
-    return (V.T if sample_weight is None else V.T * sample_weight) @ V
+
+def design(problem: Problem, team: object) -> Array:
+    inputs, targets, centre, sample_weight = problem
+    V = np.hstack([rows_of(inputs), targets - centre])
+    return V if sample_weight is None else V * np.sqrt(sample_weight, dtype=float)[:, None]
+
+
+def moments(problem: Problem, team: object) -> Array:
+    V = design(problem, team)
+    return V[:, : -len(problem[2])].T @ V

@@ -1,13 +1,16 @@
-"""Single passes over a table: checking it and summing its columns."""
+"""Single passes over a table: checking it, copying it, and summing its rows or columns up."""
 
 import numpy as np
 
 from libc.math cimport INFINITY
 
+from fastnn._kernels.common.buffers cimport data_of
+from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix
+from fastnn._kernels.common.views cimport at, part, view
 from fastnn._kernels.primitives.vectors cimport (
     LANES, ceil_div, equal, load_upto, optional, real, splat, vec, vsum, where,
 )
-from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
+from fastnn._kernels.team cimport Task, Team, Worker, chunk_start, interrupted
 
 cdef enum:
     CHUNK_VALUES = 32768
@@ -45,12 +48,63 @@ cdef void scan_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil
         scan.finite = False
 
 
+cdef struct Pass:
+    Matrix X
+    void* out
+    Py_ssize_t height
+
+
+cdef int run_pass(Task task, X, void* out, Team team) except -1:
+    cdef Matrix table = view(X)
+    cdef Pass job = Pass(table, out, max(64, CHUNK_VALUES // table.columns))
+    with nogil:
+        return team.run(
+            task, &job, ceil_div(table.rows, job.height),
+            4.0 * COST_PER_VALUE * table.rows * table.columns, 0,
+        )
+
+
+def in_rows(X, Team team not None):
+    """A C-ordered copy. NumPy takes several times as long to turn a data frame's columns."""
+    copy = np.empty(X.shape, X.dtype)
+    run_pass(copy_rows, X, data_of(copy), team)
+    return copy
+
+
+cdef void copy_rows(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Pass job = (<Pass*>argument)[0]
+    cdef Py_ssize_t top = chunk * job.height, n = job.X.columns
+    cdef Matrix rows = part(job.X, top, job.height, 0, n)
+    copy_matrix(matrix(<real*>job.out + top * n, rows.rows, n), rows)
+
+
+def first_largest(const real[:, ::1] X, Team team not None):
+    """The column of each row's largest value. X holds no NaN."""
+    columns = np.empty(X.shape[0], np.intp)
+    run_pass(find_largest, X, data_of(columns), team)
+    return columns
+
+
+cdef void find_largest(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Pass job = (<Pass*>argument)[0]
+    cdef Py_ssize_t i, j, best, top = chunk * job.height
+    cdef const real* x
+    cdef real most
+    for i in range(top, min(top + job.height, job.X.rows)):
+        x = at(job.X, i, 0)
+        best, most = 0, x[0]
+        for j in range(1, job.X.columns):
+            best += (x[j] > most) * (j - best)  # a branch would be mispredicted
+            most = max(most, x[j])
+        (<Py_ssize_t*>job.out)[i] = best
+
+
 cdef struct Summary:
     const real* X
     const real* weights
     const double* origin
     double* partial
-    Py_ssize_t n_rows, n_columns, n_chunks
+    Py_ssize_t size, n_columns, n_chunks
 
 
 def column_sums(
@@ -64,32 +118,35 @@ def column_sums(
     cdef Py_ssize_t n_chunks = min(
         ceil_div(size, CHUNK_VALUES), ceil_div(X.shape[0], 64), <Py_ssize_t>MOST_SUMS
     )
-    sums = np.zeros((n_chunks, 5, X.shape[1]))
+    # Narrow rows are read several at once, as one row that fills the vectors.
+    cdef Py_ssize_t fold = 16 if weights is None and X.shape[1] < 64 and X.shape[0] > 256 else 1
+    cdef const double[::1] origins = origin if fold == 1 else np.tile(origin, fold)
+    sums = np.zeros((n_chunks, 5, fold, X.shape[1]))
     sums[:, 3], sums[:, 4] = INFINITY, -INFINITY
-    cdef double[:, :, ::1] partial = sums
     cdef Summary summary = Summary(
-        &X[0, 0], optional(weights), &origin[0], &partial[0, 0, 0],
-        X.shape[0], X.shape[1], n_chunks,
+        &X[0, 0], optional(weights), &origins[0], <double*>data_of(sums), size, fold * X.shape[1],
+        n_chunks,
     )
     with nogil:
         team.run(sum_chunk, &summary, n_chunks, 2 * COST_PER_VALUE * size, 0)
-    return (*sums[:, :3].sum(axis=0), sums[:, 3].min(axis=0), sums[:, 4].max(axis=0))
+    return (*sums[:, :3].sum((0, 2)), sums[:, 3].min((0, 1)), sums[:, 4].max((0, 1)))
 
 
 cdef void sum_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Summary s = (<Summary*>job)[0]
-    cdef Py_ssize_t row, j, n = s.n_columns
+    cdef Py_ssize_t row, j, width, n = s.n_columns, n_rows = ceil_div(s.size, n)
     cdef double* sums = s.partial + chunk * 5 * n
     cdef double x, d, w, weight
     for row in range(
-        chunk_start(chunk, s.n_chunks, s.n_rows), chunk_start(chunk + 1, s.n_chunks, s.n_rows)
+        chunk_start(chunk, s.n_chunks, n_rows), chunk_start(chunk + 1, s.n_chunks, n_rows)
     ):
         if row % 1024 == 0 and interrupted(worker):
             return
         weight = s.weights[row] if s.weights else 1
         if weight == 0:
             continue
-        for j in range(n):
+        width = min(n, s.size - row * n)
+        for j in range(width):
             x = s.X[row * n + j]
             d = x - s.origin[j]
             d = d if x == x else 0
@@ -97,7 +154,7 @@ cdef void sum_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
             sums[j] += w
             sums[n + j] += w * d
             sums[2 * n + j] += w * d * d
-        for j in range(n):
+        for j in range(width):
             x = s.X[row * n + j]
             sums[3 * n + j] = x if x < sums[3 * n + j] else sums[3 * n + j]
             sums[4 * n + j] = x if x > sums[4 * n + j] else sums[4 * n + j]

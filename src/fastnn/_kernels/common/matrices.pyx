@@ -110,7 +110,7 @@ cdef void sum_by_dots(Sum s) noexcept nogil:
     while top < s.a.rows:
         rows = part(s.a, top, DOTS, 0, s.a.columns)
         for j in range(s.b.columns):
-            if rows.columns < 8 * LANES:
+            if rows.columns < 2 * LANES:
                 dot_rows(dots, rows, at(s.b, 0, j), 0)
             else:  # memory gives one long row faster than many at once
                 for i in range(rows.rows):
