@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import pickle
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,6 @@ import fastnn
 from fastnn._core.catalog import MODELS
 from fastnn._core.kernels import available_kernels
 from fastnn.model_files import ModelFileError
-from fastnn.model_files.coding import digest
 from tests import zoo
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -55,14 +55,12 @@ def assert_same(a, b):
         assert_array_equal(a, b, strict=True)
 
 
-def rewrite(path, change, *, sign=False):
-    """Edit a file's header and arrays. `sign` makes its digest fit the result."""
+def rewrite(path, change):
+    """Edit a file's header and arrays. Its checksums fit the result."""
     with np.load(path) as archive:
         arrays = dict(archive)
     header = json.loads(arrays.pop("header").item())
     change(header, arrays)
-    if sign:
-        header["sha256"] = digest(header["model"], arrays)
     np.savez(path, header=json.dumps(header).encode(), **arrays)
 
 
@@ -134,6 +132,16 @@ def test_unusual_parameters(path):
     assert reloaded(model, path).random_state.rand() == model.random_state.rand()
 
 
+@pytest.mark.parametrize(
+    "array",
+    [np.zeros((0, 3)), np.array(2.5), np.eye(3)[::2].T, np.array(["é", ""]), np.ones(2, ">f4")],
+)
+def test_numpy_reads_the_arrays_too(array, path):
+    assert_array_equal(reloaded(fastnn.Adaline(init=array), path).init, array)
+    with np.load(path) as archive:
+        assert_array_equal(archive["init"], array)
+
+
 def test_the_choice_of_output_is_kept(path):
     model = zoo.fitted("SelfOrganizingMap").set_output(transform="pandas")
     assert isinstance(zoo.answers(reloaded(model, path))["transform"], pd.DataFrame)
@@ -159,15 +167,24 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     with pytest.raises(ValueError, match=r"inconsistent.*prototypes_"):
         fastnn.save(zoo.fitted("CompetitiveLayer").set_params(n_units=5), saved)
 
-    def fill_the_disk(file, **arrays):
+    def fill_the_disk(file, arrays):
         file.write(b"PK")
         raise OSError("No space left")
 
-    monkeypatch.setattr(np, "savez", fill_the_disk)
+    monkeypatch.setattr(fastnn.model_files, "write_arrays", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         fastnn.save(model, saved)
     assert list(saved.parent.iterdir()) == [saved]
     assert saved.read_bytes() == before
+
+
+def test_only_a_plain_file_is_replaced_and_errors_name_it(path):
+    os.mkfifo(path)
+    with pytest.raises(ValueError, match="not a plain file"):
+        fastnn.save(fastnn.ART1(), path)
+    assert path.is_fifo()
+    with pytest.raises(FileNotFoundError, match=r"absent/m\.npz"):
+        fastnn.save(fastnn.ART1(), path.parent / "absent" / "m.npz")
 
 
 def test_no_cut_or_flipped_byte_changes_a_model_unnoticed(saved):
@@ -205,7 +222,6 @@ def test_foreign_files_are_refused_and_no_pickle_is_run(saved, tmp_path):
     assert not trap.path.exists()
 
 
-@pytest.mark.parametrize("sign", [False, True])
 @pytest.mark.parametrize(
     "change",
     [
@@ -218,8 +234,8 @@ def test_foreign_files_are_refused_and_no_pickle_is_run(saved, tmp_path):
         lambda header, _: header["model"]["parameters"].update(metric="taxi"),
     ],
 )
-def test_an_inconsistent_file_is_refused_at_load(saved, change, sign):
-    rewrite(saved, change, sign=sign)
+def test_an_inconsistent_file_is_refused_at_load(saved, change):
+    rewrite(saved, change)
     with pytest.raises(ValueError, match="is inconsistent"):
         fastnn.load(saved)
 
@@ -234,6 +250,6 @@ def test_an_inconsistent_file_is_refused_at_load(saved, change, sign):
     ],
 )
 def test_a_newer_file_asks_for_an_upgrade(saved, change):
-    rewrite(saved, change, sign=True)
+    rewrite(saved, change)
     with pytest.raises(ValueError, match=r"(?i)upgrade"):
         fastnn.load(saved)

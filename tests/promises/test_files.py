@@ -10,7 +10,6 @@ import pytest
 import fastnn
 from fastnn.experiments.description import describe
 from fastnn.experiments.runs import plan
-from fastnn.model_files.coding import digest
 from tests.promises.test_hostile import N_TRIALS, is_clear
 from tests.promises.test_tampering import paths, replaced, use
 from tests.promises.variants import MAIN_VARIANTS, every
@@ -42,7 +41,7 @@ def mutated(tree, rng):
 
 @every(among=MAIN_VARIANTS)
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_a_model_file_with_a_fitting_digest(variant, rng, tmp_path):
+def test_a_model_file_with_fitting_checksums(variant, rng, tmp_path):
     path, data = tmp_path / "model.npz", variant.data()
     fastnn.save(variant.fitted(), path)
     with np.load(path) as archive:
@@ -50,7 +49,6 @@ def test_a_model_file_with_a_fitting_digest(variant, rng, tmp_path):
     header = json.loads(arrays.pop("header").item())
     for _ in range(N_TRIALS // 2):
         changed = mutated(header, rng)
-        changed["sha256"] = digest(changed["model"], arrays)
         np.savez(path, header=json.dumps(changed).encode(), **arrays)
         with suppress(fastnn.model_files.ModelFileError):
             model = fastnn.load(path)

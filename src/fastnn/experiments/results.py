@@ -98,7 +98,7 @@ class Results:
         for name, table in ((RUNS, self.runs), (SUMMARY, self.summary)):
             write_table(list(table), [table[column] for column in table], self.folder / name)
         with replacing(self.folder / PICTURE) as draft:
-            self.plot().savefig(draft)
+            self.plot().savefig(draft, format="png")
 
     def plot(self) -> Any:
         """A Matplotlib figure of each run, mean and standard deviation, for up to 60 settings."""

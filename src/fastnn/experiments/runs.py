@@ -1,5 +1,7 @@
 """One run: a model, fitted with one seed to one split, and scored."""
 
+import hashlib
+import json
 import platform
 import time
 from typing import Any, NamedTuple, TypeAlias
@@ -14,7 +16,7 @@ from fastnn._core.kernels import active_kernels
 from fastnn.experiments import scores
 from fastnn.experiments.data import Data, load
 from fastnn.experiments.description import Candidate, Description
-from fastnn.model_files.coding import Encoder, digest
+from fastnn.model_files.coding import Encoder
 from fastnn.tables import roles
 
 # A run's key, and its record.
@@ -34,7 +36,7 @@ def plan(description: Description) -> tuple[Data, list[Run]]:
     values = _digest(data.X, data.y, fastnn.__version__)
     splits = [_digest(values, *split) for split in data.splits]
     return data, [
-        Run(digest([setting, seed, split], {})[:32], candidate, seed, fold)
+        Run(_digest(setting, seed, split), candidate, seed, fold)
         for candidate, setting in zip(description.candidates, settings, strict=True)
         for seed in description.seeds
         for fold, split in enumerate(splits)
@@ -49,7 +51,11 @@ def _digest(*values: Any) -> str:
             f"{encoder.functions[0].rpartition('/')[2]} is a function. An experiment cannot tell "
             f"when one has changed, so it takes none."
         )
-    return digest(tree, encoder.arrays)
+    sha = hashlib.sha256(json.dumps(tree, sort_keys=True).encode())
+    for _, array in sorted(encoder.arrays.items()):
+        sha.update(json.dumps([array.dtype.str, array.shape]).encode())
+        sha.update(array.ravel().view(np.uint8).data)
+    return sha.hexdigest()[:32]
 
 
 def execute(run: Run, data: Data, n_threads: int) -> Outcome:

@@ -2,24 +2,24 @@
 
 import json
 import os
+import struct
 import warnings
-import zlib
 from collections.abc import Mapping
 from copy import copy
 from pathlib import Path
-from typing import Any, NamedTuple
-from zipfile import BadZipFile
+from typing import Any, BinaryIO, NamedTuple
+from zipfile import BadZipFile, ZipInfo
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 
 import fastnn
 from fastnn._core.files import replacing
-from fastnn.model_files.coding import Encoder, decode, digest
+from fastnn.model_files.archive import list_members, read_array, write_arrays
+from fastnn.model_files.coding import Encoder, decode
 
 FORMAT, VERSION = "fastnn-model", 1
 # What a broken archive, or JSON of another shape, raises on the way.
-DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError)
+DAMAGE = (BadZipFile, struct.error, OSError, RuntimeError, MemoryError)
 NONSENSE = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
 
@@ -64,10 +64,8 @@ def save(
         raise ValueError(f"The model is inconsistent, and was not saved: {error}") from error
     for name in encoder.functions:
         warnings.warn(f"{name} is a function, which a model file does not hold.", stacklevel=2)
-    header["sha256"] = digest(header["model"], encoder.arrays)
-    arrays: dict[str, Any] = {"header": np.array(json.dumps(header).encode()), **encoder.arrays}
     with replacing(Path(path)) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)
+        write_arrays(file, {"header": np.array(json.dumps(header).encode()), **encoder.arrays})
         file.flush()
         os.fsync(file.fileno())
 
@@ -86,8 +84,6 @@ def load(path: str | os.PathLike[str]) -> Any:
 def read(path: Path) -> Contents:
     header, arrays = _unpack(path)
     try:
-        if digest(header["model"], arrays) != header["sha256"]:
-            raise ValueError("its contents are not those that were saved.")
         model = decode(header["model"], arrays)
         _try_out(model)
         return Contents(model, dict(header["metadata"]), header["fastnn"])
@@ -107,26 +103,25 @@ def _unpack(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         if not b"PK\3\4".startswith(file.read(4)):
             raise foreign
         try:
-            with NpzFile(file, allow_pickle=False) as archive:
-                header = _header(archive)
-                if header is None:
-                    raise foreign
-                if header["version"] > VERSION:
-                    raise ModelFileError(
-                        f"{path} has format {header['version']}, from fastnn "
-                        f"{header.get('fastnn')}, but this version reads up to format {VERSION}. "
-                        f"Upgrade fastnn."
-                    )
-                return header, {name: archive[name] for name in archive if name != "header"}
+            members = list_members(file)
+            header = _header(file, members.pop("header", None))
+            if header is None:
+                raise foreign
+            if header["version"] > VERSION:
+                raise ModelFileError(
+                    f"{path} has format {header['version']}, from fastnn {header.get('fastnn')}, "
+                    f"but this version reads up to format {VERSION}. Upgrade fastnn."
+                )
+            return header, {name: read_array(file, member) for name, member in members.items()}
         except ModelFileError:
             raise
         except (*DAMAGE, *NONSENSE) as error:
             raise ModelFileError(f"{path} is damaged or cut short ({error}).") from error
 
 
-def _header(archive: NpzFile) -> dict[str, Any] | None:
+def _header(file: BinaryIO, member: ZipInfo | None) -> dict[str, Any] | None:
     try:
-        header = json.loads(archive["header"].item())
+        header = json.loads(read_array(file, member).item()) if member else {}
         return header if header["format"] == FORMAT else None
     except NONSENSE:
         return None

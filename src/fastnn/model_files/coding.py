@@ -1,7 +1,5 @@
 """Between a model and a tree of JSON whose large leaves are arrays."""
 
-import hashlib
-import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -138,15 +136,6 @@ def decode(model: Mapping[str, Any], arrays: Mapping[str, Array]) -> Any:
         raise ValueError("an attribute's name is not that of a fitted one.")
     vars(built).update(attributes)
     return built.set_output(transform=model["output"]) if model["output"] else built
-
-
-def digest(tree: Any, arrays: Mapping[str, Array]) -> str:
-    """SHA-256 of a tree of JSON, then of each array's name, type, shape and bytes."""
-    sha = hashlib.sha256(json.dumps(tree, sort_keys=True).encode())
-    for name, array in sorted(arrays.items()):
-        sha.update(json.dumps([name, array.dtype.str, array.shape]).encode())
-        sha.update(array.ravel().view(np.uint8).data)
-    return sha.hexdigest()
 
 
 def _generator(kind: str, state: dict[str, Any]) -> Any:
