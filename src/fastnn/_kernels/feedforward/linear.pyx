@@ -18,7 +18,6 @@ from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 
 cdef enum:
     GROUP = 16  # neurons that share a pass over the data
-    LOOK_AHEAD = 16
     RUN = 256  # rows summed in working precision before they are added to doubles
 
 
@@ -28,7 +27,7 @@ cdef struct Inputs:
     const real* factor
     const real* sample_weight
     real bias_input
-    Py_ssize_t n_rows, n_features, width
+    Py_ssize_t n_rows, n_features, width, look_ahead
 
 
 cdef Inputs read_inputs(inputs, const real[::1] sample_weight) except *:
@@ -36,16 +35,23 @@ cdef Inputs read_inputs(inputs, const real[::1] sample_weight) except *:
     cdef const real[::1] offset = inputs[1], factor = inputs[2]
     return Inputs(
         &X[0, 0], &offset[0], &factor[0], optional(sample_weight), inputs[3],
-        X.shape[0], X.shape[1], padded(X.shape[1]),
+        X.shape[0], X.shape[1], padded(X.shape[1]), min(2 + 1024 // X.shape[1], 16),
     )
 
 
-cdef inline void scale_row(const Inputs* inputs, Py_ssize_t row, real* z) noexcept nogil:
+cdef inline void scale_row(
+    const Inputs* inputs, Py_ssize_t row, Py_ssize_t later_row, real* z
+) noexcept nogil:
+    """Meanwhile a later row is fetched from memory."""
     cdef Py_ssize_t j = 0, n = inputs.n_features
     cdef const real* x = inputs.X + row * n
+    cdef const real* later = inputs.X + later_row * n
     while j + LANES <= n:
+        prefetch(later + j)
         store(z + j, (load(x + j) - load(inputs.offset + j)) * load(inputs.factor + j))
         j += LANES
+    prefetch(later + j)
+    prefetch(later + n - 1)
     if j < n:
         store(z + j, (load_upto(x + j, n - j) - load_upto(inputs.offset + j, n - j))
               * load_upto(inputs.factor + j, n - j))
@@ -129,7 +135,7 @@ def train_epoch(
 
 cdef void train_group(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Epoch job = (<Epoch*>argument)[0]
-    cdef Py_ssize_t step, row, i, n = job.inputs.n_features, width = job.inputs.width
+    cdef Py_ssize_t step, row, later, i, n = job.inputs.n_features, width = job.inputs.width
     cdef Py_ssize_t first = chunk_start(chunk, job.n_chunks, job.n_neurons)
     cdef Py_ssize_t count = chunk_start(chunk + 1, job.n_chunks, job.n_neurons) - first
     cdef real* z = <real*>worker.scratch
@@ -145,13 +151,10 @@ cdef void train_group(void* argument, Py_ssize_t chunk, Worker* worker) noexcept
     for step in range(job.n_steps):
         if step % RUN == RUN - 1 and interrupted(worker):
             return
-        row = job.order[min(step + LOOK_AHEAD, job.n_steps - 1)]
-        prefetch(job.targets + row * job.n_neurons + first)
-        for i in range(0, min(n * <Py_ssize_t>sizeof(real) + 63, 1024), 64):
-            prefetch(<const char*>(job.inputs.X + row * n) + i)
-        row = job.order[step]
+        row, later = job.order[step], job.order[min(step + job.inputs.look_ahead, job.n_steps - 1)]
+        prefetch(job.targets + later * job.n_neurons + first)
         weight = job.inputs.sample_weight[row] if job.inputs.sample_weight else 1
-        scale_row(&job.inputs, row, z)
+        scale_row(&job.inputs, row, later, z)
         for i in range(count):
             output = whole_dot(W + i * width, z, width) + biases[i] * job.inputs.bias_input
             if job.threshold:
@@ -215,7 +218,7 @@ cdef void sweep_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept
     while start < end and not interrupted(worker):
         bias_total = 0
         for row in range(start, min(start + RUN, end)):
-            scale_row(&job.inputs, row, z)
+            scale_row(&job.inputs, row, min(row + job.inputs.look_ahead, end - 1), z)
             product = whole_dot(z, other, width) + bias_term
             if job.inputs.sample_weight:
                 product *= job.inputs.sample_weight[row]
