@@ -6,12 +6,14 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 import warnings
 import zlib
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
+from timeit import timeit
 from unittest.mock import patch
 
 import numpy as np
@@ -46,12 +48,29 @@ def best_time(function, limit=0):
     return min(times)
 
 
+def threads_gain(function):
+    """Of the median times, taken in turns: the best would hide a thread that is often held up."""
+    times, end = [], time.perf_counter() + 0.1
+    while len(times) < 2 or (len(times) < 30 and time.perf_counter() < end):
+        with patch.dict(os.environ, OMP_NUM_THREADS="1"):
+            alone = timeit(function, number=1)
+        times.append((alone, timeit(function, number=1)))
+    return np.divide(*np.median(times, axis=0))
+
+
+def peak_memory(function):
+    """Of Python and NumPy. Kernels add only a few blocks of rows for each thread."""
+    tracemalloc.start()
+    function()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
+
+
 def measure(race):
     """The reference is cut off at a ratio of 5, and a peer at 20, if it has had time to compile."""
     ours = best_time(race.ours)
-    row = {"ms": 1e3 * ours}
-    with patch.dict(os.environ, OMP_NUM_THREADS="1"):
-        row["threads gain"] = best_time(race.ours) / ours
+    row = {"ms": 1e3 * ours, "threads gain": threads_gain(race.ours)}
     if race.has_reference:
         with fastnn.use_kernels("reference"):
             row["reference"] = best_time(race.ours, 5 * ours) / ours
@@ -75,7 +94,7 @@ def sweep(options):
         for draw in range(options.draws if options.k in name else 0):
             seed = [options.seed, draw, zlib.crc32(name.encode())]
             rng = np.random.default_rng(seed)
-            n_rows, n_columns = draw_shape(rng, most_values)
+            n_rows, n_columns = draw_shape(rng, most_values, options.large)
             dtype = rng.choice(["float32", "float64"])
             about = {"shape": f"{n_rows} x {n_columns}", "dtype": dtype}
 
@@ -86,12 +105,28 @@ def sweep(options):
 
             tenth = {}
             if options.growth and n_rows >= 2000:
-                tenth = {race.name: best_time(race.ours) for race in start(n_rows // 10)}
+                for race in start(n_rows // 10):
+                    tenth[race.name] = best_time(race.ours), peak_memory(race.ours)
             for race in start(n_rows):
                 row = {"feature": race.name, **about, **measure(race)}
                 if race.name in tenth:
-                    row["10x rows"] = row["ms"] / 1e3 / tenth[race.name]
+                    costs = row["ms"] / 1e3, peak_memory(race.ours)
+                    row["10x time"], row["10x memory"] = np.divide(costs, tenth[race.name])
                 yield row
+
+
+def summary(rows):
+    def count(column, least, among):
+        values = [row[column] for row in among if column in row]
+        return f"{sum(value >= least for value in values)} of {len(values)}"
+
+    slow, large = ([row for row in rows if row["ms"] > 1e3 * s] for s in (NOTICEABLE, LARGE))
+    return f"""
+Of {len(rows)} jobs, {len(slow)} take over a millisecond. Among those,
+  {count("peer", 1, slow)} match their peer, and {count("peer", 2, slow)} are twice as fast;
+  {count("reference", 2, slow)} are twice as fast as the reference;
+  {count("threads gain", 0.9, slow)} lose less than a tenth by threads;
+  {count("threads gain", 1.7, large)} over {1e3 * LARGE:.0f} ms gain 1.7x from threads."""
 
 
 def main():
@@ -99,6 +134,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--draws", type=int, default=3, help="shapes for each case")
     parser.add_argument("-k", default="", help="only the cases with this in family.name")
+    parser.add_argument("--large", action="store_true", help="draw up to millions of rows")
     parser.add_argument("--growth", action="store_true", help="also time a tenth of the rows")
     parser.add_argument("--busy", action="store_true", help="keep one core busy meanwhile")
     parser.add_argument("--csv", type=Path)
@@ -116,12 +152,7 @@ def main():
         rows = sorted(sweep(options), key=standing)
 
     print_table(rows)
-    gains = [row["threads gain"] for row in rows if row["ms"] > 1e3 * LARGE]
-    print(
-        f"\n{sum(standing(row) < 1 for row in rows)} of {len(rows)} miss a goal. Of {len(gains)} "
-        f"large jobs, {sum(gain >= 1.7 for gain in gains)} gain 1.7x from threads and "
-        f"{sum(gain < 0.9 for gain in gains)} lose over a tenth."
-    )
+    print(summary(rows))
     if options.csv:
         save_table(rows, options.csv)
 

@@ -38,9 +38,11 @@ def log_uniform(rng, low, high):
     return round(float(np.exp(rng.uniform(np.log(low), np.log(max(low, high))))))
 
 
-def draw_shape(rng, most_values):
+def draw_shape(rng, most_values, large):
+    """A large table has twice the case's most values."""
     n_columns = log_uniform(rng, 2, min(3000, most_values // 50))
-    return log_uniform(rng, 50, most_values // n_columns), n_columns
+    most_rows = most_values // n_columns
+    return 2 * most_rows if large else log_uniform(rng, 50, most_rows), n_columns
 
 
 def make_table(n_rows, n_columns, dtype, seed):
