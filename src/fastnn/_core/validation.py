@@ -76,7 +76,13 @@ def as_numbers(name: str, value: Any, dtype: DTypeLike, *, copy: bool = False) -
 
 
 def check_shaped(
-    name: str, value: Any, shape: tuple[int | None, ...], dtype: DTypeLike, *, copy: bool = False
+    name: str,
+    value: Any,
+    shape: tuple[int | None, ...],
+    dtype: DTypeLike,
+    *,
+    copy: bool = False,
+    team: Team | None = None,
 ) -> Array:
     """A given start or a fitted attribute, as a finite C-ordered array; None is any length."""
     array = as_numbers(name, value, dtype, copy=copy)
@@ -86,7 +92,7 @@ def check_shaped(
     ):
         wanted = str(shape).replace("None", "any")
         raise ValueError(f"{name} must have the shape {wanted}, but has {array.shape}.")
-    if not _all_finite(array):
+    if not _all_finite(array, team):
         raise ValueError(f"{name} contains NaN or infinity.")
     return array
 
