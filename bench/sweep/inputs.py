@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.linear_model import RidgeClassifier
@@ -12,7 +13,7 @@ from bench.sweep.cases import Race, case
 from fastnn import AdalineClassifier, CompetitiveLayer, UpPropagation
 
 
-@case(most_values=5_000_000)
+@case(most_values=2_000_000)
 def kinds(X, y, rng):
     frame, words = pd.DataFrame(X).add_prefix("x"), pd.Series(y).map("class {}".format)
     tables = {
@@ -31,7 +32,8 @@ def kinds(X, y, rng):
                 "transform",
             ),
         ]:
+            race = partial(Race, peer_name=type(peer).__name__, has_reference=False)
             for name, arguments in ("fit", (table, words)), (method, (table,)):
-                calls = [partial(getattr(model, name), *arguments) for model in (ours, peer)]
-                label = f"{type(ours).__name__} {name} {kind}"
-                yield Race(label, calls[0], type(peer).__name__, calls[1], has_reference=False)
+                models = [clone(model).fit(table[:999], words[:999]) for model in (ours, peer)]
+                calls = [partial(getattr(model, name), *arguments) for model in models]
+                yield race(f"{type(ours).__name__} {name} {kind}", calls[0], peer=calls[1])

@@ -16,11 +16,9 @@ def test_all_finite_finds_one_bad_value_anywhere(kernel_set, dtype, team, rng, b
         assert all_finite(X, True, team) == np.isnan(bad)
 
 
-def test_in_rows_and_first_largest(build, dtype, rng):
+def test_first_largest(build, dtype, rng):
     for n_rows, n_columns in [*rng.choice(SIZES, (30, 2)), (30_001, 3), (200, 1001)]:
         X = rng.integers(9, size=(n_rows, n_columns)).astype(dtype)
-        for strided in np.asfortranarray(X), X[::-2, ::3]:
-            assert_twins("columns.in_rows", dtype, strided)
         assert_twins("columns.first_largest", dtype, X)
 
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
+from scipy import sparse
 from sklearn import config_context
 from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
+from fastnn._core.conversion import FLOATS, as_rows, number_type
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import refuse_dask
 from fastnn._core.threads import Team
 from fastnn._core.types import Array, Seed
-
-FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
 def check_samples(
@@ -31,32 +31,31 @@ def check_samples(
     `reset` records its columns on the estimator; otherwise they must match the recorded ones.
     Without `scan`, it is left to the caller to notice values that are not finite.
     """
-    # scikit-learn's checks take far longer than a small prediction, so plain arrays skip them.
-    if (
-        type(X) in (np.ndarray, np.memmap)
-        and X.ndim == 2
-        and X.dtype in FLOATS
-        and X.size
-        and not hasattr(estimator, "feature_names_in_")
-        and (reset or X.shape[1] == estimator.n_features_in_)
-    ):
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
+    if (common_type := number_type(X)) is not None:
+        record_columns(estimator, X, reset)  # scikit-learn's other checks outlast a prediction
     else:
         refuse_dask(estimator, X)
         accepted = "csr" if accept_csr else False
         X = validate_data(
             estimator, X, reset=reset, dtype=FLOATS, accept_sparse=accepted, ensure_all_finite=False
         )
-    if not isinstance(X, np.ndarray):
+    if common_type is None and sparse.issparse(X):
         X.check_format()
     else:
-        columns, X = kernels("columns", X.dtype), np.asarray(X) if X.flags.aligned else np.array(X)
-        X = X if X.flags.c_contiguous else columns.in_rows(X, team)
-        if not scan or columns.all_finite(X, allow_nan, team):
+        X = as_rows(X, X.dtype if common_type is None else common_type, team)
+        if not scan or kernels("columns", X.dtype).all_finite(X, allow_nan, team):
             return X
     check_finite_samples(estimator, X, allow_nan)
     return X
+
+
+def record_columns(estimator: Any, X: Any, reset: bool) -> None:
+    """Or, without `reset`, check the number and the names of the columns against the record."""
+    unnamed = isinstance(X, np.ndarray) and not hasattr(estimator, "feature_names_in_")
+    if unnamed and reset:
+        estimator.n_features_in_ = X.shape[1]
+    elif not unnamed or X.shape[1] != estimator.n_features_in_:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
 def check_finite_samples(estimator: Any, X: Any, allow_nan: bool = False) -> None:

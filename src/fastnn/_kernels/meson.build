@@ -3,6 +3,7 @@ plain_modules = ['team', 'processor']
 # Built once per instruction set and precision, as NAME_SET_BITS.
 vector_modules = [
   'common/columns',
+  'common/conversion',
   'common/dense',
   'common/images',
   'common/layers',

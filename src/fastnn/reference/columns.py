@@ -1,4 +1,4 @@
-"""Single passes over a table: checking it, copying it, and summing its rows or columns up."""
+"""Single passes over a table: checking it, and summing its rows or columns up."""
 
 import numpy as np
 
@@ -7,10 +7,6 @@ from fastnn._core.types import Array
 
 def all_finite(X: Array, allow_nan: bool, team: object) -> bool:
     return bool(not np.isinf(X).any() if allow_nan else np.isfinite(X).all())
-
-
-def in_rows(X: Array, team: object) -> Array:
-    return X.copy()
 
 
 def first_largest(X: Array, team: object) -> Array:

@@ -1,16 +1,14 @@
-"""Single passes over a table: checking it, copying it, and summing its rows or columns up."""
+"""Single passes over a table: checking it, and summing its rows or columns up."""
 
 import numpy as np
 
 from libc.math cimport INFINITY
 
 from fastnn._kernels.common.buffers cimport data_of
-from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix
-from fastnn._kernels.common.views cimport at, part, view
 from fastnn._kernels.primitives.vectors cimport (
     LANES, ceil_div, equal, load_upto, optional, real, splat, vec, vsum, where,
 )
-from fastnn._kernels.team cimport Task, Team, Worker, chunk_start, interrupted
+from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 
 cdef enum:
     CHUNK_VALUES = 32768
@@ -48,55 +46,37 @@ cdef void scan_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil
         scan.finite = False
 
 
-cdef struct Pass:
-    Matrix X
-    void* out
-    Py_ssize_t height
-
-
-cdef int run_pass(Task task, X, void* out, Team team) except -1:
-    cdef Matrix table = view(X)
-    cdef Pass job = Pass(table, out, max(64, CHUNK_VALUES // table.columns))
-    with nogil:
-        return team.run(
-            task, &job, ceil_div(table.rows, job.height),
-            4.0 * COST_PER_VALUE * table.rows * table.columns, 0,
-        )
-
-
-def in_rows(X, Team team not None):
-    """A C-ordered copy. NumPy takes several times as long to turn a data frame's columns."""
-    copy = np.empty(X.shape, X.dtype)
-    run_pass(copy_rows, X, data_of(copy), team)
-    return copy
-
-
-cdef void copy_rows(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Pass job = (<Pass*>argument)[0]
-    cdef Py_ssize_t top = chunk * job.height, n = job.X.columns
-    cdef Matrix rows = part(job.X, top, job.height, 0, n)
-    copy_matrix(matrix(<real*>job.out + top * n, rows.rows, n), rows)
+cdef struct Contest:
+    const real* X
+    Py_ssize_t* winners
+    Py_ssize_t n_rows, n_columns, n_chunks
 
 
 def first_largest(const real[:, ::1] X, Team team not None):
     """The column of each row's largest value. X holds no NaN."""
-    columns = np.empty(X.shape[0], np.intp)
-    run_pass(find_largest, X, data_of(columns), team)
-    return columns
+    winners = np.empty(X.shape[0], np.intp)
+    cdef Py_ssize_t size = X.shape[0] * X.shape[1]
+    cdef Contest contest = Contest(
+        &X[0, 0], <Py_ssize_t*>data_of(winners), X.shape[0], X.shape[1],
+        ceil_div(size, CHUNK_VALUES),
+    )
+    with nogil:
+        team.run(find_largest, &contest, contest.n_chunks, 4 * COST_PER_VALUE * size, 0)
+    return winners
 
 
-cdef void find_largest(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Pass job = (<Pass*>argument)[0]
-    cdef Py_ssize_t i, j, best, top = chunk * job.height
+cdef void find_largest(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Contest c = (<Contest*>job)[0]
+    cdef Py_ssize_t i, j, best, end = chunk_start(chunk + 1, c.n_chunks, c.n_rows)
     cdef const real* x
     cdef real most
-    for i in range(top, min(top + job.height, job.X.rows)):
-        x = at(job.X, i, 0)
+    for i in range(chunk_start(chunk, c.n_chunks, c.n_rows), end):
+        x = c.X + i * c.n_columns
         best, most = 0, x[0]
-        for j in range(1, job.X.columns):
+        for j in range(1, c.n_columns):
             best += (x[j] > most) * (j - best)  # a branch would be mispredicted
             most = max(most, x[j])
-        (<Py_ssize_t*>job.out)[i] = best
+        c.winners[i] = best
 
 
 cdef struct Summary:

@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+
+from tests.twins import SIZES, assert_twins
+
+TYPES = ["f8", "f4", "f2", ">f8", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1", "?"]
+
+
+@pytest.mark.parametrize("source", TYPES)
+def test_a_table(build, dtype, rng, source):
+    for shape in [*rng.choice(SIZES, (6, 2)), (30_001, 3), (300, 301)]:
+        X = rng.integers(-999, 999, shape).astype(source)
+        for table in X, np.asfortranarray(X):
+            assert_twins("conversion.in_rows", dtype, [table], np.dtype(dtype))
+
+
+def test_columns_of_several_types(build, dtype, rng):
+    for n_rows, n_columns in [*rng.choice(SIZES, (10, 2)), (3000, 35)]:
+        columns = [
+            rng.integers(99, size=(n_rows, 1)).astype(t) for t in rng.choice(TYPES, n_columns)
+        ]
+        assert_twins("conversion.in_rows", dtype, columns, np.dtype(dtype))
