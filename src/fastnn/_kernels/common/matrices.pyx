@@ -17,6 +17,10 @@ cdef enum:
     DOTS = 64
     ENOUGH_CHUNKS = 16
 
+# The first that gives enough chunks is taken. Tall ones make the most of each copy of a panel.
+cdef list TILES = [(768, 192), (384, 192), (384, 128), (384, 64), (192, 64), (64, 64)]
+cdef list SQUARES = [(384, 384), (192, 192), (128, 128), (64, 64)]
+
 
 cdef struct Sum:
     # out = keep start + factor a b
@@ -53,17 +57,16 @@ cdef int run(
     Matrix out, Matrix start, real keep, real factor, Matrix a, Matrix b, bint symmetric,
     Py_ssize_t n_slices, Team team,
 ) except -1:
-    cdef Py_ssize_t side, m = out.rows, n = out.columns, depth = a.columns
+    cdef Py_ssize_t m = out.rows, n = out.columns, depth = a.columns
     # Panels fill their vectors with columns of the result, and have to be copied from b.
     cdef bint thin = m < 4 or n == 1 or (4 * n <= LANES + 4 and depth >= 16 * n)
     cdef bint by_dots = thin and a.column_step == b.row_step == 1
     cdef Sum whole = Sum(out, start, a, b, keep, factor)
     cdef Job job = Job(whole, symmetric, by_dots, n_slices, 0, 0, 0, 0)
-    for side in (384, 192, 128, 64):
-        job.height = min(side, 192) * (1 if symmetric else max(1, 128 // (depth + n)))
-        job.width = job.height if symmetric else side
+    for job.height, job.width in SQUARES if symmetric else TILES:
+        job.height *= 1 if symmetric else max(1, 32 // (depth + n))
         job.n_down, job.n_across = ceil_div(m, job.height), ceil_div(n, job.width)
-        if n_slices * job.n_down * job.n_across >= ENOUGH_CHUNKS:
+        if n_slices * job.n_down * job.n_across >= ENOUGH_CHUNKS * (1 + symmetric):
             break
     with nogil:
         return team.run(
