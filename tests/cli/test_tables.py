@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import fastnn
-from fastnn.tables import table, text
+from fastnn.tables import Format, Table, text, typed, write_table, writing
 
 CLEAN = """length,Größe,price,kind
 5.1,3.5,1234.5,crème
@@ -61,6 +61,7 @@ SAME = {
     "no last line end": CLEAN.strip(),
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n") + " \n,,,\n",
     "spaces": CLEAN.replace(",", " , "),
+    "spaces before quotes": CLEAN.replace("crème", ' "crème"'),
     "empty columns around": each_line(lambda line: f",{line},,"),
     "title": "Flowers, 2024\n\n" + CLEAN,
     "title with commas": "Flowers of Paris, Lyon, Nice, Metz\n" + CLEAN,
@@ -100,6 +101,54 @@ def test_options(read, content, options):
     assert_read_whole()
 
 
+@pytest.mark.parametrize(
+    ("content", "given", "expected"),
+    [
+        ("1,5\n2\n-3,25\n", Format(decimal=","), [[1.5], [2], [-3.25]]),
+        ("x\n1,5\n2,25\n", Format(decimal=","), [[1.5], [2.25]]),
+        ('"1,5"\n"2,25"\n', Format(), [[1.5], [2.25]]),
+        ("1,5\n2,25\n", Format(sep=","), [[1, 5], [2, 25]]),
+        ("a,b\n1,5\n2,25\n", Format(), [[1, 5], [2, 25]]),
+        ("a,b\nTrue,1\nFalse, NA\n", Format(), [[1, 1], [0, np.nan]]),
+        ("a§b\n1§2\n", Format(sep="§"), [[1, 2]]),
+    ],
+)
+def test_short_tables(tmp_path, content, given, expected):
+    (path := tmp_path / "data.csv").write_text(content, "utf-8")
+    found = Table(path, given)
+    np.testing.assert_array_equal(found.read(range(found.width), allow_nan=True).X, expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*(several lines|blank row)")
+def test_blocks_join_up(tmp_path, monkeypatch, rng):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(typed, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(writing, "BLOCK_CELLS", 1)
+    X, y = rng.normal(size=(2500, 2)), rng.choice(["é", "b,c", 'd\n"e"'], 2500, p=[0.5, 0.4, 0.1])
+    for path in (tmp_path / name for name in ("a.csv", "a.csv.gz", "a.parquet")):
+        write_table(["u", "v", "kind"], [X, y.astype(object)], path)
+        found = Table(path, Format()).read([1, 0], [2], labels=True)
+        np.testing.assert_array_equal(found.X, X[:, ::-1])
+        assert found.y.tolist() == y.tolist()
+
+
+def test_the_types_of_parquet_and_npy(tmp_path):
+    frame = pd.DataFrame({"a": np.float32([1, 2]), "n": [3, 4], "b": [True, False]}, index=[7, 5])
+    frame = frame.assign(gap=pd.array([None, 1], "Int8"), text=["1.5", " 2"], many=[[1], [2]])
+    frame.to_parquet(tmp_path / "a.parquet")
+    found = Table(tmp_path / "a.parquet", Format())
+    assert found.names == list(frame)
+    assert found.read([0], [1]).X.dtype == np.float32
+    expected = [[1, 3, 1, np.nan, 1.5], [2, 4, 0, 1, 2]]
+    np.testing.assert_array_equal(found.read(range(5), allow_nan=True).X, expected)
+    with pytest.raises(ValueError, match="row 1, column 'many': a list"):
+        found.read([5])
+    np.save(tmp_path / "a.npy", np.array([(1, "x"), (2, "y")], [("n", ">i2"), ("kind", "U1")]))
+    found = Table(tmp_path / "a.npy", Format())
+    X, y = found.read([0], [1], labels=True)
+    assert (found.names, X.tolist(), y.tolist()) == (["n", "kind"], [[1], [2]], ["x", "y"])
+
+
 def test_other_formats(read, command):
     read(gzip.compress(CLEAN.replace(",", "\t").encode()), name="DATA.TSV.GZ")
     assert_read_whole()
@@ -135,6 +184,15 @@ def test_other_formats(read, command):
         ("0,1\n0.5,1\n2,3\n", "--header or --no-header"),
         ("400.5,401,401.5,402\n1,3,2,5\n2,1,3,4\n", "--header or --no-header"),
         ("99,80,71,60,52,40,31,20\n" + "1,3,2,5,2,1,3,4\n" * 2, "--header or --no-header"),
+        ("400,450,520,700\n0.1,0.3,0.2,0.5\n0.2,0.1,0.3,0.4\n", "--header or --no-header"),
+        ("2019,2007\n1,3\n2,1\n", "--header or --no-header"),
+        ("5,1,2\n" + "0.5,2.5,7\n9,0.5,1\n" * 3, "--header or --no-header"),
+        ("1,2,5\n" + "4,1,7\n1,6,1\n" * 3, "--header or --no-header"),
+        ("city,2001,2005\n" + "a,3,1\nb,1,4\n", "--header or --no-header"),
+        ("1,5\n2,25\n-3,75\n", "'1,5' may be two cells, or one number"),
+        ("1,5\n2\n3\n", "'1,5' may be two cells, or one number"),
+        ("length\n1,5\n2,25\n", "--decimal ,"),
+        (CLEAN.replace("Café", '"Café'), "quotation mark in row 3 is never closed"),
         ("x,kind\n1.5,1\n2.5,NA\n3.5,2\n", "row 3, column 'kind': the label is missing"),
         ("x,,kind\n" + "1,,a\n" * 30_000 + "1,2,a\n", "row 30002 fills column 2"),
         ("Flowers\n" + BODY, "--skip 1"),
@@ -163,7 +221,7 @@ def test_nothing_is_dropped_in_silence(read):
 
 @pytest.mark.parametrize("row", [2, 1001, 1002, 3001])
 def test_a_fault_is_found_in_any_chunk(read, monkeypatch, row):
-    monkeypatch.setattr(table, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 9999)
     monkeypatch.setattr(text, "HEAD_CHARACTERS", 100)
     lines = ["x,y,kind", *["1.5,2.5,a"] * 3000]
     for fault in ("1,5,2.5,a", "1.5,2,5,0,a", "1.5,a", "1.5,two,a"):

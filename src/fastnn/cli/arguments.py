@@ -1,6 +1,7 @@
 """The commands' arguments and help."""
 
 import argparse
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -24,6 +25,7 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
 
 
+@cache
 def make_parser() -> Parser:
     parser = Parser(
         prog="fastnn",

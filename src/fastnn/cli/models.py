@@ -13,7 +13,7 @@ from fastnn import model_files
 from fastnn._core.catalog import build_model, parse_value
 from fastnn._core.types import Array
 from fastnn.cli.paths import prepare_output
-from fastnn.tables import Examples, Format, Table, roles, write_table
+from fastnn.tables import Format, Table, roles, write_table
 from fastnn.tables.text import note
 from fastnn.tables.writing import WORKBOOKS
 
@@ -34,12 +34,14 @@ def fit(arguments: Namespace) -> None:
     )
     table.refuse_empty(examples.X, features)
 
-    can_show = "verbose" in model.get_params(deep=False) and "verbose" not in settings
+    can_show = hasattr(model, "verbose") and "verbose" not in settings and sys.stderr.isatty()
     if can_show:
-        model.set_params(verbose=sys.stderr.isatty())
+        model.set_params(verbose=True)
     roles.train(model, examples)
     if can_show:
         model.set_params(verbose=False)
+    if table.names and not roles.is_filter(model):
+        model.feature_names_in_ = np.array([table.names[j] for j in features], object)
     columns = {"names": table.names, "width": table.width, "features": features, "targets": targets}
     model_files.save(model, arguments.output, metadata={"fastnn fit": columns})
 
@@ -68,20 +70,21 @@ def apply(arguments: Namespace) -> None:
     prepare_output(output, arguments.data, arguments.model)
 
     trained_on = metadata.get("fastnn fit", {})
-    names = list(getattr(model, "feature_names_in_", _names(trained_on, "features")))
+    # The columns are matched here, so the model takes and gives bare arrays.
+    names = list(vars(model).pop("feature_names_in_", _names(trained_on, "features")))
+    vars(model).pop("_sklearn_output_config", None)
     table = _open(arguments, names)
     columns = _match(table, model, names, trained_on, arguments)
     X = table.read(columns, allow_nan=roles.allows_nan(model)).X
-    inputs = Examples(X, names=names if hasattr(model, "feature_names_in_") else None).inputs
 
-    result = _filter(model, X) if roles.is_filter(model) else getattr(model, method)(inputs)
-    values = list(np.asarray(result).reshape(len(X), -1).T)
+    result = _filter(model, X) if roles.is_filter(model) else getattr(model, method)(X)
+    parts = [result.reshape(len(X), -1)]
     names = names or [table.names[j] if table.names else f"x{j + 1}" for j in columns]
-    header = _header(model, method, len(values), names, _names(trained_on, "targets"))
+    header = _header(model, method, parts[0].shape[1], names, _names(trained_on, "targets"))
     if proba:
         header += [f"p({label})" for label in model.classes_]
-        values += list(model.predict_proba(inputs).T)
-    write_table(header, values, output)
+        parts.append(model.predict_proba(X))
+    write_table(header, parts, output)
     if output:
         print(f"Wrote {len(X):,} rows to {output}")
 

@@ -38,7 +38,7 @@ def load(description: Description) -> Data:
             description, labels=not numbers, allow_nan=all(map(roles.allows_nan, models))
         )
 
-    X, y = parts[0][:2]
+    X, y = parts[0]
     if len(parts) > 1:
         X = np.concatenate([part.X for part in parts])
         y = None if y is None else np.concatenate([np.asarray(part.y) for part in parts])

@@ -29,9 +29,9 @@ def needs_target(model: Any, name: str) -> bool:
 
 def measure(model: Any, name: str, test: Examples) -> float:
     if name in METHODS:
-        return float(np.mean(getattr(model, name)(test.inputs)))
+        return float(np.mean(getattr(model, name)(test.X)))
     if name == "score":
-        return float(model.score(test.inputs, test.y))
+        return float(model.score(test.X, test.y))
     if name in ERRORS:
-        return -float(get_scorer(f"neg_{name}")(model, test.inputs, test.y))
-    return float(get_scorer(name)(model, test.inputs, test.y))
+        return -float(get_scorer(f"neg_{name}")(model, test.X, test.y))
+    return float(get_scorer(name)(model, test.X, test.y))

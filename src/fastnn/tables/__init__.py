@@ -2,7 +2,7 @@
 
 from fastnn._core.extras import import_extra
 
-for _module in ("pandas", "pyarrow", "charset_normalizer"):
+for _module in ("pyarrow", "charset_normalizer"):
     import_extra(_module, "cli")
 
 from fastnn.tables.layout import Format  # noqa: E402

@@ -1,25 +1,22 @@
 """Finding the table of numbers in a file's first rows: its start, header and decimal mark."""
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fastnn._core.parameters import BOOLEAN, NONE, Rule, integer
+from fastnn.tables.cells import MISSING, NUMBER, folded
 
 CHARACTER = Rule("one character", lambda text: isinstance(text, str) and len(text) == 1)
 Row = Sequence[str]
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "NULL", "null", "None", "?")
-# Under any convention: which one the file follows is settled afterwards.
-NUMBER = re.compile(r"[-+\u2212]?[.,]?\d([\d.,\s']*\d)?\.?(e[-+]?\d+)?|true|false", re.IGNORECASE)
 DECIMAL = re.compile(r"[-+]?[\d.,\s]*([.,])\d+(e[-+]?\d+)?", re.IGNORECASE)
-MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+PLAIN = re.compile(r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 
 
 @dataclass
@@ -47,17 +44,9 @@ class Layout(NamedTuple):
     header: Row  # empty if there is none
     start: int  # the first row of data
     width: int  # up to the last column in use
+    length: int  # of a row, with any empty cells after that column
     vacant: list[int]  # columns with neither a name nor a value
     decimal: str
-
-
-def tidy(text: str) -> str:
-    """Without what the eye cannot see: outer spaces, NULs, and two ways to store an accent."""
-    return unicodedata.normalize("NFC", text).replace("\0", "").strip()
-
-
-def folded(name: str) -> str:
-    return tidy(name).casefold()
 
 
 def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[str]) -> Layout:
@@ -68,7 +57,7 @@ def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[
         raise ValueError("the file holds no table.")
     body = [rows[i] for i in filled if any(map(NUMBER.fullmatch, rows[i]))]
     body = body[len(body) // 2 :] or [rows[filled[-1]]]
-    numeric = _numeric_columns(body[:20])
+    numeric = _numeric_columns(body[: np.clip(500 // len(body[0]), 2, 20)])
     top = filled[0] if given.skip is not None else _top(rows, filled, body, numeric, known)
     below = [rows[i] for i in filled if i > top]
     has_header = given.header
@@ -79,10 +68,18 @@ def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[
     if title and not has_header and given.header is None:
         raise ValueError(
             f"row {filled[0] + 1} ({title!r}) is either a title or a header that lacks names. "
-            f"Give --skip {top} if it is a title. Or check --sep: a single column with decimal "
-            f"commas needs --sep ';'."
+            f"Give --skip {top} if it is a title, or --decimal , if it heads a single column with "
+            f"decimal commas."
         )
     header, data = (rows[top], below) if has_header else ([], [rows[top], *below])
+    may_be_one = sep == "," and not (has_header or given.sep or given.decimal or "2" in known)
+    may_be_one &= len(known) < 2
+    if may_be_one and all(PLAIN.fullmatch(",".join(row)) for row in data):
+        for row in (row for row in data if len(row) == 2):
+            raise ValueError(
+                f"{','.join(row)!r} may be two cells, or one number with a decimal comma. "
+                f"Give --sep , for two or --decimal , for one."
+            )
     used = _used_columns(data) | _used_columns([header])
     width = max(used) + 1
     if has_header and len(header) < width:
@@ -93,13 +90,18 @@ def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[
     vacant = [j for j in range(width) if j not in used and has_header]
     decimal = given.decimal or {".": ",", ",": "."}.get(given.thousands or "")
     decimal = decimal or _decimal_mark(data, sep)
-    return Layout(title, header[:width], top + has_header, width, vacant, decimal)
+    length = max(width, _usual_length(data))
+    return Layout(title, header[:width], top + has_header, width, length, vacant, decimal)
+
+
+def _usual_length(rows: Sequence[Row]) -> int:
+    lengths = Counter(map(len, rows))
+    return max(lengths, key=lengths.__getitem__, default=0)
 
 
 def _used_columns(rows: Sequence[Row]) -> set[int]:
     """Those with a value in some row of the usual length."""
-    lengths = Counter(map(len, rows))
-    usual = max(lengths, key=lengths.__getitem__, default=0)
+    usual = _usual_length(rows)
     columns = zip(*(row for row in rows if len(row) == usual), strict=True)
     return {j for j, cells in enumerate(columns) if any(cells)}
 
@@ -150,9 +152,7 @@ def _is_header(
     is_named = not all(map(NUMBER.fullmatch, names)) or len(names) >= max(n_numbers, 3)
     if n_words > n_numbers or not numeric or is_named:
         return True
-    counts = list(filter(None, row)) == ["0", "1"] and not set(chain(*below)) <= {"0", "1"}
-    is_scale = below and _is_scale(row, numeric) and not _is_scale(below[0], numeric)
-    if n_words or counts or is_scale:
+    if n_words or _stands_apart(row, below, numeric):
         raise ValueError(
             f"row {index + 1} ({', '.join(row[:4])}{', ...' * (len(row) > 4)}) may be the "
             f"columns' names or their first values. Give --header or --no-header."
@@ -160,22 +160,40 @@ def _is_header(
     return False
 
 
-def _is_scale(row: Row, numeric: set[int]) -> bool:
-    """Columns are often named 0, 1, 2, or by years or wavelengths."""
-    cells = [cell.replace(",", ".") for j, cell in enumerate(row) if j in numeric and cell]
-    steps = np.diff(pd.to_numeric(cells, errors="coerce").astype(float))
-    if len(steps) < 2 or not ((steps > 0).all() or (steps < 0).all()):
+def _stands_apart(row: Row, below: Sequence[Row], numeric: set[int]) -> bool:
+    """Whether a row of numbers may be names, such as 0, 1, 2, or years, or wavelengths.
+
+    A trait that no other row has is rarely that of the first by chance, however the data lie.
+    """
+    columns = [j for j in sorted(numeric) if j < len(row) and PLAIN.fullmatch(row[j])][:20]
+    rows = [[each[j] for j in columns] for each in [row, *below] if len(each) >= len(row)]
+    plain = islice((each for each in rows if all(map(PLAIN.fullmatch, each))), 100)
+    values = np.array([[float(cell.replace(",", ".")) for cell in each] for each in plain])
+    first, rest, steps = values[0], values[1:], np.diff(values)
+    if not rest.size or len(set(first)) < len(first):
         return False
-    return len(steps) > 6 or np.allclose(steps, steps[0] if len(steps) > 2 else abs(steps[0]))
+    ordered = (np.abs(np.sign(steps).sum(axis=1)) == len(first) - 1) & (len(first) > 2)
+    even = np.isclose(steps, steps[:, :1] if len(first) > 3 else np.abs(steps[:, :1])).all(axis=1)
+    is_scale = ordered & (even | (len(first) > 7))
+    counts = first.tolist() == [0, 1] and not np.isin(rest, (0, 1)).all()
+    if counts or (is_scale[0] and not is_scale[1]):
+        return True
+    is_far = np.abs(first - rest.mean(axis=0)) > 3 * np.ptp(rest, axis=0)
+    traits = [ordered, (values == values.round()).all(axis=1)] * (len(rest) > 4)
+    return (len(rest) > 1 and is_far.all()) or any(has[0] and not has[1:].any() for has in traits)
 
 
 def _decimal_mark(rows: Sequence[Row], sep: str) -> str:
-    marked = list(islice(filter(None, map(DECIMAL.fullmatch, chain(*rows))), 1000))
+    def marked() -> Iterator[re.Match[str]]:
+        cells = (cell for cell in chain(*rows) if "." in cell or "," in cell)
+        return filter(None, map(DECIMAL.fullmatch, cells))
+
     usual = "," if sep == ";" else "."
-    doubtful = [match for match in marked if MAYBE_THOUSANDS.fullmatch(match[0])]
-    if sure := Counter(m[1] for m in set(marked) - set(doubtful) if m[0].count(m[1]) == 1):
-        return max(usual + ".,", key=sure.__getitem__)
-    for cell, mark in (match.group(0, 1) for match in doubtful if match[1] != usual):
-        advice = f"Give --decimal {mark} or --thousands {mark}"
-        raise ValueError(f"the {mark!r} in {cell!r} may mark decimals or thousands. {advice}")
-    return usual if any(match[1] == usual for match in marked) else "."
+    sure = (m[1] for m in marked() if m[0].count(m[1]) == 1 and not THOUSANDS.fullmatch(m[0]))
+    if votes := Counter(islice(sure, 100)):
+        return max(usual + ".,", key=votes.__getitem__)
+    for cell, mark in (m.group(0, 1) for m in marked() if THOUSANDS.fullmatch(m[0])):
+        if mark != usual:
+            advice = f"Give --decimal {mark} or --thousands {mark}"
+            raise ValueError(f"the {mark!r} in {cell!r} may mark decimals or thousands. {advice}")
+    return usual if any(match[1] == usual for match in marked()) else "."

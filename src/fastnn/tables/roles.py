@@ -40,5 +40,5 @@ def train(model: Any, examples: Examples) -> Any:
         model.process(examples.X[:, 0] if examples.X.shape[1] == 1 else examples.X, examples.y)
         return model
     if takes_stimulus(model):
-        return model.fit(examples.inputs, unconditioned=examples.y)
-    return model.fit(examples.inputs, examples.y if learns_from_target(model) else None)
+        return model.fit(examples.X, unconditioned=examples.y)
+    return model.fit(examples.X, examples.y if learns_from_target(model) else None)

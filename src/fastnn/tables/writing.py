@@ -1,10 +1,11 @@
 """Writing a table, so that a spreadsheet neither runs nor alters its text."""
 
 import codecs
+import gzip
 import re
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from fastnn._core.files import replacing
+from fastnn.tables.parallel import threaded_map
 
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xls", ".ods", ".numbers")
+BLOCK_CELLS = 2**15
 # What a spreadsheet takes for a formula, a number or a date, whatever the quotes around it.
 REINTERPRETED = re.compile(r"'*(\s*[-+=@].*|[\t\r].*|\.?\d[\d.,:/%eE+-]*)", re.DOTALL)
 # A lone sign is no formula, and a plain number means the same as a number.
@@ -27,33 +30,43 @@ def guarded(text: str) -> str:
 
 
 def unguarded(text: str) -> str:
-    return text[1:] if guarded(text[1:]) == text != text[1:] else text
+    return text[1:] if text.startswith("'") and guarded(text[1:]) == text else text
 
 
-def write_table(names: Sequence[str], columns: Sequence[Any], path: Path | None) -> None:
-    """In the format that the suffix names; by default CSV. None is the standard output."""
-    suffixes = [suffix.lower() for suffix in path.suffixes] if path else []
+def write_table(names: Sequence[str], parts: Sequence[Any], path: Path | None) -> None:
+    """Each part is a column or a table. The format is that of the suffix, and by default CSV.
+
+    None is the standard output.
+    """
+    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] if path else []
     suffix = "".join(suffixes[-1:])
-    with replacing(path) if path else nullcontext() as draft:
+    with ExitStack() as stack:
+        file: Any = sys.stdout.buffer if path is None else None
+        if path:
+            file = stack.enter_context(stack.enter_context(replacing(path)).open("wb"))
         if suffix == ".npy":
-            array = np.column_stack(columns)
-            with pa.output_stream(draft, None) as stream:
-                np.save(stream, array.astype(str) if array.dtype == object else array)
+            array = np.column_stack(parts) if len(parts) > 1 else parts[0].reshape(-1, len(names))
+            np.save(file, array.astype(str) if array.dtype == object else array)
             return
-        table = pa.Table.from_arrays([pa.array(column) for column in columns], list(names))
+        columns = [column for part in parts for column in (part.T if part.ndim == 2 else [part])]
+        table = pa.Table.from_arrays(list(map(pa.array, columns)), list(names))
         if suffix in PARQUET:  # a dictionary only slows down the writing of measurements
-            parquet.write_table(table, draft, use_dictionary=False)
+            parquet.write_table(table, file, use_dictionary=False)
             return
         table, is_ascii = _guard(table)
-        if path is None:
-            csv.write_csv(table, sys.stdout.buffer)
-            sys.stdout.buffer.flush()
-            return
-        with pa.output_stream(draft, "gzip" if suffix == ".gz" else None) as stream:
-            stream.write(b"" if is_ascii else codecs.BOM_UTF8)  # without it Excel garbles text
-            csv.write_csv(
-                table, stream, csv.WriteOptions(delimiter="\t" if ".tsv" in suffixes[-2:] else ",")
-            )
+        mark = b"" if is_ascii or not path else codecs.BOM_UTF8  # without it Excel garbles text
+        size, sep = max(BLOCK_CELLS // len(names), 200), "\t" if ".tsv" in suffixes else ","
+
+        def block(start: int) -> Any:
+            stream = pa.BufferOutputStream()
+            stream.write(b"" if start else mark)
+            options = csv.WriteOptions(include_header=not start, delimiter=sep)
+            csv.write_csv(table.slice(start, size), stream, options)
+            # A series of gzip files is a gzip file. Digits gain little from harder packing.
+            return gzip.compress(stream.getvalue(), 1) if suffix == ".gz" else stream.getvalue()
+
+        file.writelines(threaded_map(block, range(0, len(table), size)))
+        file.flush()
 
 
 def _guard(table: pa.Table) -> tuple[pa.Table, bool]:
