@@ -11,16 +11,8 @@ FRUIT, FRUIT_TARGETS = np.array([[-1, 1, -1], [1, 1, -1]]), [-1, 1]
 TEXTBOOK = {"fit_intercept": False, "standardize": False, "shuffle": False}
 
 
-def checks_that_cannot_apply(model):
-    reason = "a weight scales a row's step, which is not the same as two steps"
-    return (
-        {"check_sample_weight_equivalence_on_dense_data": reason} if model.solver == "lms" else {}
-    )
-
-
 @parametrize_with_checks(
-    [Adaline(), Adaline("exact"), AdalineClassifier(), AdalineClassifier("exact")],
-    expected_failed_checks=checks_that_cannot_apply,
+    [Adaline(), Adaline("exact"), AdalineClassifier(), AdalineClassifier("exact")]
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -29,6 +29,7 @@ vector_modules = [
   'competitive/sparse_winners',
   'competitive/winners',
 ]
+only_float64 = ['moments']
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -78,8 +79,9 @@ foreach path : plain_modules + vector_modules
   if name in plain_modules
     builds += {name: []}
   else
+    precisions = name in only_float64 ? ['64'] : ['32', '64']
     foreach set, flags : instruction_sets
-      foreach bits : set in get_option('instruction_sets') ? ['32', '64'] : []
+      foreach bits : set in get_option('instruction_sets') ? precisions : []
         module = '_'.join(name, set, bits)
         builds += {module: flags + [f'-DREAL_BITS=@bits@', f'-DPyInit_@name@=PyInit_@module@']}
       endforeach

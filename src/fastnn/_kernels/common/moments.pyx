@@ -1,4 +1,4 @@
-"""The terms of the normal equations. They are meant for the float64 build, whatever X holds.
+"""The terms of the normal equations. They are in float64, whatever X holds.
 
 A `problem` is (inputs, targets, centre, sample_weight), with inputs (X, offset, factor,
 bias_input). Its rows are (z, t) = ((x - offset) factor, bias_input, target - centre), times the
