@@ -8,8 +8,13 @@ from tests.twins import SIZES, random_network
 
 
 def random_problem(rng, dtype, n_rows, activations=ACTIVATIONS, sizes=SIZES):
-    """Each option of the examples is on in about half of the problems."""
     network = random_network(rng, dtype, activations, sizes)
+    return network, random_examples(rng, network, n_rows)
+
+
+def random_examples(rng, network, n_rows):
+    """Each option is on about half of the time; cross-entropy changes the output's activation."""
+    dtype = network.weights.dtype
     n_in, n_out = network.layout[0, 0], network.layout[-1, 1]
     cross_entropy, labelled, weighted, shuffled, scaled, noisy = rng.random(6) < 0.5
     if labelled := labelled and n_out > 1:
@@ -19,7 +24,7 @@ def random_problem(rng, dtype, n_rows, activations=ACTIVATIONS, sizes=SIZES):
     if cross_entropy:
         network.layout[-1, 2] = OUTPUT_ACTIVATIONS.index("softmax" if labelled else "logistic")
     shift, factor = rng.uniform(0.5, 1, (2, n_in)).astype(dtype) if scaled else (None, None)
-    return network, Examples(
+    return Examples(
         rng.normal(size=(n_rows, n_in)).astype(dtype),
         targets.astype(dtype),
         rng.uniform(0, 2, n_rows).astype(dtype) if weighted else None,

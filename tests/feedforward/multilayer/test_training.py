@@ -33,6 +33,7 @@ def test_every_solver_separates_rings(solver, loss, rng):
     y = np.digitize(np.hypot(*X.T), [0.8, 1.5])
     rate = {"sgd": 0.3, "adam": 0.02}.get(solver, "auto")
     model = MLPClassifier(8, solver=solver, loss=loss, learning_rate=rate, random_state=0)
+    model.set_params(batch_size=None if solver == "adam" else "auto")
     model.set_params(max_iter=50 if solver in ("newton", "lm", "bayes") else 800).fit(X, y)
     assert model.score(X, y) > 0.93
     assert_array_equal(model.predict_proba(X).argmax(axis=1), model.predict(X))

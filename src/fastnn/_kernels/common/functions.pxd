@@ -1,7 +1,7 @@
-"""exp, log1p, the logistic and tanh on vectors, to within a few units in the last place."""
+"""exp, log, the logistic and tanh on vectors, to within a few units in the last place."""
 
 from fastnn._kernels.primitives.vectors cimport (
-    MANTISSA_BITS, REAL_BITS, shift_to_exponent, splat, vec, vmax, vmin,
+    MANTISSA_BITS, REAL_BITS, less, shift_to_exponent, splat, vec, vmax, vmin, where,
 )
 
 
@@ -53,3 +53,12 @@ cdef inline vec vlog1p(vec x) noexcept nogil:
     for k in range(6 if REAL_BITS == 32 else 15, -1, -1):
         series = series * (z * z) + splat(2.0 / (2 * k + 1))
     return series * z
+
+
+cdef inline vec vlog(vec x, Py_ssize_t most) noexcept nogil:
+    """log(x) for x in [1, most], which is halved until it is at most 2."""
+    cdef vec halvings = splat(0)
+    while most > 2:
+        halvings += where(less(splat(2), x), splat(1), splat(0))
+        x, most = where(less(splat(2), x), x * splat(0.5), x), (most + 1) // 2
+    return vlog1p(x - splat(1)) + halvings * splat(0.6931471805599453)

@@ -12,7 +12,7 @@ from fastnn._kernels.common.products cimport (
     Matrix, add_rows, copy_matrix, dot_rows, matrix, multiply, multiply_add, transposed,
 )
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, first_lanes, less, load, load_first, load_upto, real, specialized_void, splat, store,
+    LANES, ceil_div, less, load, load_first, load_upto, real, specialized_void, splat, store,
     store_first, store_upto, vec, vmax, vsum, where,
 )
 
@@ -123,35 +123,49 @@ cdef inline real _largest(const real* x, Py_ssize_t n) noexcept nogil:
     return largest
 
 
-cdef inline real softmax(real* out, const real* net, Py_ssize_t n, real* top) noexcept nogil:
-    """One row's probabilities; `out` may be `net`. Returns the sum of exp(net - top)."""
-    cdef Py_ssize_t j = 0
-    cdef real largest = _largest(net, n)
-    cdef vec powers, totals = splat(0)
-    while j < n:
-        powers = vexp(load_upto(net + j, n - j) - splat(largest))
-        totals += where(first_lanes(min(n - j, <Py_ssize_t>LANES)), powers, splat(0))
-        j += LANES
-    cdef real total = vsum(totals)
-    j = 0
-    while j < n:
-        if n > LANES:
-            powers = vexp(load_upto(net + j, n - j) - splat(largest))
-        store_upto(out + j, powers / splat(total), n - j)
-        j += LANES
-    top[0] = largest
-    return total
+cdef inline real _total(const real* x, Py_ssize_t n) noexcept nogil:
+    cdef vec totals = load_upto(x, n)
+    cdef Py_ssize_t j
+    for j in range(1, ceil_div(n, LANES)):
+        totals += load_upto(x + j * LANES, n - j * LANES)
+    return vsum(totals)
+
+
+cdef inline void _fill(real* x, real value, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(ceil_div(n, LANES)):
+        store_upto(x + j * LANES, splat(value), n - j * LANES)
+
+
+cdef inline void exponentiate_rows(
+    real* powers, real* totals, real* net, Py_ssize_t rows, Py_ssize_t n
+) noexcept nogil:
+    """Softmax is powers / totals. Lowers each row of `net` by its largest; `totals` may be `net`.
+
+    What belongs to a row is repeated along it, so that the costly part runs on whole vectors.
+    """
+    cdef Py_ssize_t row, i = 0, size = rows * n
+    cdef vec lowered
+    for row in range(rows):
+        _fill(powers + row * n, _largest(net + row * n, n), n)
+    while i < size:
+        lowered = load_upto(net + i, size - i) - load_upto(powers + i, size - i)
+        store_upto(net + i, lowered, size - i)
+        store_upto(powers + i, vexp(lowered), size - i)
+        i += LANES
+    for row in range(rows):
+        _fill(totals + row * n, _total(powers + row * n, n), n)
 
 
 cdef inline void activate_rows(
     real* out, real* net, Py_ssize_t rows, Py_ssize_t n, Py_ssize_t activation
 ) noexcept nogil:
     """out = the output layer's activation of `net`, which may be spoilt."""
-    cdef Py_ssize_t row
-    cdef real top
+    cdef Py_ssize_t i
     if activation == SOFTMAX:
-        for row in range(rows):
-            softmax(out + row * n, net + row * n, n, &top)
+        exponentiate_rows(out, net, net, rows, n)
+        for i in range(rows * n):
+            out[i] /= net[i]
     else:
         activate(net, rows * n, activation)
         memcpy(out, net, rows * n * sizeof(real))
@@ -215,12 +229,15 @@ cdef inline void backward(
     cdef Py_ssize_t t, row, offset = stack.n_weights, start = rows * stack.n_units
     cdef Layer layer
     cdef real* below
+    cdef const real* turned
     for t in range(stack.depth - 1, -1, -1):
         layer = stack.layers[t]
         offset -= layer_size(layer)
         start -= rows * layer.n_out
         below = deltas + start - rows * layer.n_in if t else input_gradient
-        if below and not stack.transposes:
+        # A single column is its own transpose.
+        turned = stack.weights if layer.n_out == 1 else stack.transposes
+        if below and not turned:
             for row in range(rows):
                 dot_rows(
                     below + row * layer.n_in,
@@ -232,7 +249,7 @@ cdef inline void backward(
             multiply(
                 matrix(below, rows, layer.n_in),
                 matrix(deltas + start, rows, layer.n_out),
-                matrix(stack.transposes + offset, layer.n_out, layer.n_in),
+                matrix(turned + offset, layer.n_out, layer.n_in),
                 NULL,
             )
         if t:

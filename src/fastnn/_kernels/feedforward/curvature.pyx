@@ -90,7 +90,7 @@ def hessian(layout, weights, examples, real[:, ::1] out, Team team not None):
 cdef Curvature prepare(layout, weights, examples, real[:, ::1] out) except *:
     cdef Stack stack = read_stack(layout, weights)
     memset(&out[0, 0], 0, out.shape[0] * out.shape[1] * sizeof(real))
-    return Curvature(stack, read_examples(examples, &stack), &out[0, 0], NULL, NULL, 1, 0, 0, 0, 0)
+    return Curvature(stack, read_examples(examples), &out[0, 0], NULL, NULL, 1, 0, 0, 0, 0)
 
 
 cdef void mirror(real* square, Py_ssize_t n) noexcept nogil:

@@ -1,14 +1,15 @@
 """Training examples: fetching a block of them, its loss, and the loss's gradient at the outputs."""
 
-from libc.math cimport log
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy
 
 from fastnn._kernels.common.buffers cimport data_of, whole_lines
-from fastnn._kernels.common.functions cimport vexp, vlog1p
+from fastnn._kernels.common.functions cimport vexp, vlog, vlog1p
+from fastnn._kernels.common.panels cimport prefetch
+from fastnn._kernels.common.products cimport Matrix, matrix
 from fastnn._kernels.common.stack cimport (
-    LOGISTIC, RELU, SOFTMAX, Layer, Stack, activation_of, forward, last_layer, slope_of, softmax,
-    stack_of,
+    LOGISTIC, RELU, SOFTMAX, Layer, Stack, activation_of, exponentiate_rows, forward, last_layer,
+    slope_of, stack_of,
 )
 from fastnn._kernels.primitives.vectors cimport (
     LANES, first_lanes, less, load_upto, real, splat, store_upto, vabs, vec, vmax, vsum, where,
@@ -22,8 +23,8 @@ cdef struct Examples:  # fastnn._core.examples.Examples says what the fields mea
     const Py_ssize_t* rows
     const real* shift
     const real* factor
-    Py_ssize_t n_rows
-    bint labelled, cross_entropy
+    Py_ssize_t n_rows, n_inputs, n_targets
+    bint cross_entropy
     real noise
     uint32_t seed
 
@@ -32,12 +33,12 @@ cdef inline Stack read_stack(layout, weights) except *:
     return stack_of(<Layer*>data_of(layout), len(layout), <real*>data_of(weights))
 
 
-cdef inline Examples read_examples(examples, const Stack* stack) except *:
+cdef inline Examples read_examples(examples) except *:
     inputs, targets, weights, rows, shift, factor, cross_entropy, noise, seed = examples
     return Examples(
         <real*>data_of(inputs), <real*>data_of(targets), <real*>data_of(weights),
         <Py_ssize_t*>data_of(rows), <real*>data_of(shift), <real*>data_of(factor),
-        len(inputs if rows is None else rows), targets.shape[1] != stack.n_out, cross_entropy,
+        len(inputs if rows is None else rows), inputs.shape[1], targets.shape[1], cross_entropy,
         noise, seed,
     )
 
@@ -49,12 +50,13 @@ cdef struct Block:
     real* weights  # each row's, repeated for its outputs; NULL if all are 1
     real* units
     real* deltas
+    real* totals  # rows x outputs, for the softmax
 
 
 cdef inline Py_ssize_t block_size(const Stack* stack, Py_ssize_t rows) noexcept nogil:
     return (
         whole_lines(rows * stack.n_in)
-        + 2 * whole_lines(rows * stack.n_out)
+        + 3 * whole_lines(rows * stack.n_out)
         + 2 * whole_lines(rows * stack.n_units)
     )
 
@@ -67,7 +69,8 @@ cdef inline Block place_block(
     block.rows, block.units = rows, memory
     block.deltas = block.units + whole_lines(rows * stack.n_units)
     block.inputs = block.deltas + whole_lines(rows * stack.n_units)
-    block.targets = block.inputs + whole_lines(rows * stack.n_in)
+    block.totals = block.inputs + whole_lines(rows * stack.n_in)
+    block.targets = block.totals + whole_lines(rows * stack.n_out)
     block.weights = block.targets + whole_lines(rows * stack.n_out) if examples.weights else NULL
     if _inputs_stay(examples):
         block.inputs = <real*>examples.inputs + first * stack.n_in
@@ -81,20 +84,52 @@ cdef inline bint _inputs_stay(const Examples* examples) noexcept nogil:
 cdef inline Block fetch_block(
     const Stack* stack, const Examples* examples, Py_ssize_t first, Py_ssize_t rows, real* memory
 ) noexcept nogil:
-    """Examples first to first + rows, standardised and with their noise."""
+    """Examples first to first + rows."""
     cdef Block block = place_block(stack, examples, first, rows, memory)
+    if not _inputs_stay(examples):
+        fetch_inputs(examples, first, 0, matrix(block.inputs, rows, stack.n_in))
+    fetch_targets(stack, examples, first, block)
+    return block
+
+
+cdef inline void fetch_inputs(
+    const Examples* examples, Py_ssize_t first, Py_ssize_t column, Matrix out
+) noexcept nogil:
+    """Inputs from this example and column on, standardised and with their noise."""
     cdef Examples e = examples[0]
     cdef uint32_t key = _mix(e.seed)
-    cdef Py_ssize_t i, j, row, n_in = stack.n_in, n_out = stack.n_out
+    cdef Py_ssize_t i, row, n = out.columns
+    cdef real* x
+    if e.shift:
+        e.shift, e.factor = e.shift + column, e.factor + column
+    for i in range(out.rows):
+        prefetch_example(&e, first + i + 16, column, min(n, 64))  # the processor does the rest
+        row, x = e.rows[first + i] if e.rows else first + i, out.data + i * out.row_step
+        _standardize(x, e.inputs + row * e.n_inputs + column, e.shift, e.factor, n)
+        if e.noise:
+            _add_noise(x, column, n, e.noise, _mix(key + <uint32_t>row))
+
+
+cdef inline void prefetch_example(
+    const Examples* e, Py_ssize_t i, Py_ssize_t column, Py_ssize_t n
+) noexcept nogil:
+    """Ask early for n inputs and the target of an example, if it is out of order."""
+    cdef Py_ssize_t line
+    if e.rows and i < e.n_rows:
+        for line in range(n * sizeof(real) // 64 + 2):
+            prefetch(<const char*>(e.inputs + e.rows[i] * e.n_inputs + column) + 64 * line)
+        prefetch(e.targets + e.rows[i] * e.n_targets)
+
+
+cdef inline void fetch_targets(
+    const Stack* stack, const Examples* examples, Py_ssize_t first, Block block
+) noexcept nogil:
+    """The block's targets and weights."""
+    cdef Examples e = examples[0]
+    cdef Py_ssize_t i, j, row, rows = block.rows, n_out = stack.n_out
     cdef Py_ssize_t activation = stack.layers[stack.depth - 1].activation
     cdef real other = 0 if activation in (LOGISTIC, RELU, SOFTMAX) else -1
-    if not _inputs_stay(examples):
-        for i in range(rows):
-            row = e.rows[first + i] if e.rows else first + i
-            _standardize(block.inputs + i * n_in, e.inputs + row * n_in, e.shift, e.factor, n_in)
-            if e.noise:
-                _add_noise(block.inputs + i * n_in, n_in, e.noise, _mix(key + <uint32_t>row))
-    if e.labelled:
+    if e.n_targets != n_out:
         for j in range(rows * n_out):
             block.targets[j] = other
         for i in range(rows):
@@ -109,7 +144,6 @@ cdef inline Block fetch_block(
     for j in range(n_out if e.weights else 0):
         for i in range(rows):
             block.weights[i * n_out + j] = e.weights[e.rows[first + i] if e.rows else first + i]
-    return block
 
 
 cdef inline void _standardize(
@@ -132,13 +166,15 @@ cdef inline uint32_t _mix(uint32_t x) noexcept nogil:
     return x ^ x >> 16
 
 
-cdef inline void _add_noise(real* x, Py_ssize_t n, real deviation, uint32_t key) noexcept nogil:
+cdef inline void _add_noise(
+    real* x, Py_ssize_t column, Py_ssize_t n, real deviation, uint32_t key
+) noexcept nogil:
     """Nearly normal noise, the sum of a hash's four bytes, which any thread can draw alike."""
     cdef Py_ssize_t j
     cdef uint32_t bits
     cdef real unit = deviation / 147.80054127099805
     for j in range(n):
-        bits = _mix(key + <uint32_t>j * 0x9E3779B9U)
+        bits = _mix(key + <uint32_t>(column + j) * 0x9E3779B9U)
         bits = (bits & 0x00FF00FFU) + (bits >> 8 & 0x00FF00FFU)
         x[j] += unit * (<int>((bits & 0xFFFFU) + (bits >> 16)) - 510)
 
@@ -156,19 +192,20 @@ cdef inline double output_loss(
 ) noexcept nogil:
     """The weighted sum of the losses. Sets the last layer's deltas, times `scale`."""
     cdef Py_ssize_t activation = stack.layers[stack.depth - 1].activation
-    cdef const real* nets = last_layer(stack, block.units, block.rows)
+    cdef real* nets = last_layer(stack, block.units, block.rows)
     cdef real* deltas = last_layer(stack, block.deltas, block.rows)
     cdef Py_ssize_t left, i = 0, n = block.rows * stack.n_out
-    cdef vec net, target, weight, output, power, delta, loss, losses = splat(0)
-    cdef double total = 0
+    cdef vec net, target, weight, output, power, total, delta, loss, losses = splat(0)
     if activation == SOFTMAX:
-        total = _softmax_loss(deltas, nets, block, stack.n_out)
+        exponentiate_rows(deltas, block.totals, nets, block.rows, stack.n_out)
     while i < n:
         left = min(n - i, <Py_ssize_t>LANES)
         net, target = load_upto(nets + i, left), load_upto(block.targets + i, left)
         weight = load_upto(block.weights + i, left) if block.weights else splat(1)
         if activation == SOFTMAX:
-            delta, loss = load_upto(deltas + i, left) - target, splat(0)
+            total = load_upto(block.totals + i, left)
+            delta = load_upto(deltas + i, left) / total - target
+            loss = target * (vlog(total, stack.n_out) - net)
         elif examples.cross_entropy:
             power = vexp(-vabs(net))
             delta = where(less(net, splat(0)), power, splat(1)) / (splat(1) + power) - target
@@ -180,21 +217,4 @@ cdef inline double output_loss(
         losses += where(first_lanes(left), weight * loss, splat(0))
         store_upto(deltas + i, splat(scale) * weight * delta, left)
         i += LANES
-    return total + vsum(losses)
-
-
-cdef inline double _softmax_loss(
-    real* probabilities, const real* nets, Block block, Py_ssize_t n
-) noexcept nogil:
-    cdef Py_ssize_t j, row, at
-    cdef real top, powers
-    cdef vec chosen
-    cdef double total = 0
-    for row in range(block.rows):
-        at, j, chosen = row * n, 0, splat(0)
-        powers = softmax(probabilities + at, nets + at, n, &top)
-        while j < n:
-            chosen += load_upto(nets + at + j, n - j) * load_upto(block.targets + at + j, n - j)
-            j += LANES
-        total += (block.weights[at] if block.weights else 1) * (log(powers) + (top - vsum(chosen)))
-    return total
+    return vsum(losses)

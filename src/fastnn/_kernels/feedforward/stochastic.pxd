@@ -5,111 +5,132 @@ products. Nothing is approximated: had row j moved the weights by x_j e_j', row 
 have gained (x_i . x_j) e_j, and that is added instead.
 """
 
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from fastnn._kernels.common.buffers cimport whole_lines
-from fastnn._kernels.common.products cimport (
-    add_weighted_rows, dot_rows, matrix, multiply, multiply_add, transposed,
-)
-from fastnn._kernels.common.stack cimport Layer, Stack, activate, backward, forward, layer_size
+from fastnn._kernels.common.products cimport Matrix, dot_rows, matrix, multiply_add, transposed
+from fastnn._kernels.common.stack cimport Layer, Stack, backward, layer_size
 from fastnn._kernels.feedforward.examples cimport (
-    Block, Examples, block_size, fetch_block, output_loss,
+    Block, Examples, block_size, fetch_targets, output_loss, place_block, prefetch_example,
 )
+from fastnn._kernels.feedforward.front cimport (
+    Front, forward_from_nets, forward_part, front_size, gather_nets, inputs_of, plan_front,
+    weights_of,
+)
+from fastnn._kernels.feedforward.pace cimport Pace, begin_step, end_step
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, add_scaled, load_upto, real, splat, store, store_upto, vec,
+    LANES, add_scaled, load_upto, real, rescale, splat, store, store_upto, vec,
 )
-from fastnn._kernels.team cimport Worker, interrupted
+from fastnn._kernels.team cimport Team, Worker
 
 cdef enum:
     RUN = 18  # rows: three tiles of the product
+    OVERLAPS = 336  # RUN x RUN, in whole cache lines
 
 
 cdef struct Stochastic:
-    Stack stack
-    Examples examples
-    real rate, decay
+    Front front
+    real rate
+    real[RUN + 1] kept  # the share of the weights that decay leaves after so many steps
+    Py_ssize_t first, rows, rows_before
+    real* overlaps  # each part's share of the products of the run's rows with one another
+    real* moves
     double loss
 
 
-cdef inline Py_ssize_t stochastic_scratch(const Stack* stack) noexcept nogil:
-    return block_size(stack, RUN) + 2 * whole_lines(RUN * stack.layers[0].n_out)
-
-
-cdef inline void _scale(real* x, real factor, Py_ssize_t n) noexcept nogil:
+cdef inline Py_ssize_t plan_runs(
+    Stochastic* job, const Stack* stack, const Examples* examples, real rate, real decay
+) noexcept nogil:
+    """Returns the size of the memory for `run_stochastic`."""
     cdef Py_ssize_t i
-    if factor != 1:
-        for i in range(n):
-            x[i] *= factor
-
-
-cdef inline void run_stochastic(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Stochastic* job = <Stochastic*>argument
-    cdef Stack* stack = &job.stack
-    cdef Py_ssize_t i, j, first, n_in = stack.n_in, width = stack.layers[0].n_out
-    cdef real* weights = <real*>stack.weights
-    cdef real* biases = weights + n_in * width
-    cdef real* nets = <real*>worker.scratch + block_size(stack, RUN)
-    cdef real* moves = nets + whole_lines(RUN * width)
-    cdef real[RUN + 1] kept  # the share of the weights that decay leaves after so many steps
-    cdef real[RUN] overlaps
-    cdef Block run, row
-    kept[0] = 1
+    job.front, job.rate, job.kept[0] = plan_front(stack, examples, RUN), rate, 1
     for i in range(RUN):
-        kept[i + 1] = kept[i] * (1 - 2 * job.rate * job.decay)
+        job.kept[i + 1] = job.kept[i] * (1 - 2 * rate * decay)
+    return front_size(&job.front) + job.front.n_parts * OVERLAPS + RUN * stack.layers[0].n_out
 
-    first = 0
-    while first < job.examples.n_rows and not interrupted(worker):
-        row = run = fetch_block(
-            stack, &job.examples, first, min(job.examples.n_rows - first, <Py_ssize_t>RUN),
-            <real*>worker.scratch,
-        )
-        multiply(
-            matrix(nets, run.rows, width), matrix(run.inputs, run.rows, n_in),
-            matrix(weights, n_in, width), NULL,
-        )
-        row.rows = 1
-        for i in range(run.rows):
-            dot_rows(overlaps, matrix(run.inputs, i, n_in), run.inputs + i * n_in, 0)
-            for j in range(i if job.decay else 0):
-                overlaps[j] *= kept[i - 1 - j]
-            add_scaled(row.units, biases, kept[i], nets + i * width, width)
-            add_weighted_rows(row.units, overlaps, matrix(moves, i, width))
-            row.targets = run.targets + i * stack.n_out
-            row.weights = run.weights + i * stack.n_out if run.weights else NULL
-            job.loss += _train_upper_layers(job, row, kept[1])
-            add_scaled(biases, biases, 1, row.deltas, width)
-            memcpy(moves + i * width, row.deltas, width * sizeof(real))
-        for j in range(run.rows):
-            _scale(moves + j * width, kept[run.rows - 1 - j], width)
-        _scale(weights, kept[run.rows], n_in * width)
+
+cdef inline int run_stochastic(
+    Stochastic* job, real* memory, Pace* pace, Team team
+) except -1 nogil:
+    cdef const Stack* stack = job.front.stack
+    cdef double cost = 2.0 * RUN * layer_size(stack.layers[0])
+    job.front.memory, job.overlaps = memory, memory + front_size(&job.front)
+    job.moves = job.overlaps + job.front.n_parts * OVERLAPS
+    job.first, job.rows_before, job.loss = 0, 0, 0
+    memset(job.overlaps, 0, job.front.n_parts * OVERLAPS * sizeof(real))
+    while True:
+        job.rows = min(job.front.examples.n_rows - job.first, <Py_ssize_t>RUN)
+        team.run(_run_part, job, job.front.n_parts, begin_step(pace, cost) * cost, 0)
+        if not job.rows:
+            return 0
+        team.run(_run_rows, job, 1, 0, block_size(stack, RUN) * sizeof(real))
+        if job.rows_before == job.rows:
+            end_step(pace)
+        job.first, job.rows_before = job.first + job.rows, job.rows
+
+
+cdef inline void _run_part(void* argument, Py_ssize_t part, Worker* worker) noexcept nogil:
+    """Apply the last run's moves to a part of the first layer, and begin the next run there."""
+    cdef Stochastic* job = <Stochastic*>argument
+    cdef Matrix inputs = inputs_of(&job.front, part, job.rows_before)
+    cdef Matrix weights = weights_of(&job.front, inputs)
+    cdef real* overlaps = job.overlaps + part * OVERLAPS
+    cdef Py_ssize_t i
+    if job.kept[inputs.rows] != 1:
+        rescale(weights.data, job.kept[inputs.rows], weights.rows * weights.columns)
+    multiply_add(weights, transposed(inputs), matrix(job.moves, inputs.rows, weights.columns))
+    forward_part(&job.front, part, job.first, job.rows)
+    for i in range(job.rows):
+        inputs.rows = i
+        dot_rows(overlaps + i * RUN, inputs, inputs.data + i * inputs.row_step, 0)
+
+
+cdef inline void _run_rows(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Stochastic* job = <Stochastic*>argument
+    cdef const Stack* stack = job.front.stack
+    cdef Py_ssize_t i, j, part, width = stack.layers[0].n_out
+    cdef real* biases = <real*>stack.weights + stack.n_in * width
+    cdef real* overlaps
+    cdef Block row, run = place_block(
+        stack, job.front.examples, job.first, job.rows, <real*>worker.scratch
+    )
+    fetch_targets(stack, job.front.examples, job.first, run)
+    for part in range(1, job.front.n_parts):
+        add_scaled(job.overlaps, job.overlaps, 1, job.overlaps + part * OVERLAPS, OVERLAPS)
+    row = run
+    row.rows = 1
+    for i in range(run.rows):
+        if job.front.n_parts == 1:
+            prefetch_example(job.front.examples, job.first + RUN + i, 0, stack.n_in)
+        overlaps = job.overlaps + i * RUN
+        for j in range(i if job.kept[1] != 1 else 0):
+            overlaps[j] *= job.kept[i - 1 - j]
+        gather_nets(&job.front, i, job.kept[i], row.units)
         multiply_add(
-            matrix(weights, n_in, width), transposed(matrix(run.inputs, run.rows, n_in)),
-            matrix(moves, run.rows, width),
+            matrix(row.units, 1, width), matrix(overlaps, 1, i), matrix(job.moves, i, width)
         )
-        first += RUN
+        row.targets = run.targets + i * stack.n_out
+        row.weights = run.weights + i * stack.n_out if run.weights else NULL
+        job.loss += _train_upper_layers(job, row)
+        add_scaled(biases, biases, 1, row.deltas, width)
+        memcpy(job.moves + i * width, row.deltas, width * sizeof(real))
+    for j in range(run.rows if job.kept[1] != 1 else 0):
+        rescale(job.moves + j * width, job.kept[run.rows - 1 - j], width)
 
 
-cdef inline double _train_upper_layers(Stochastic* job, Block row, real kept) noexcept nogil:
+cdef inline double _train_upper_layers(const Stochastic* job, Block row) noexcept nogil:
     """One step from the first layer's net inputs on; leaves that layer's deltas, times -rate."""
-    cdef Layer bottom = job.stack.layers[0]
-    cdef Stack upper = job.stack
-    upper.layers, upper.depth = upper.layers + 1, upper.depth - 1
-    upper.weights += layer_size(bottom)
-    cdef real* weights = <real*>upper.weights
-    cdef real* units = row.units + bottom.n_out
-    cdef Py_ssize_t t
-    if upper.depth:
-        activate(row.units, bottom.n_out, bottom.activation)
-    forward(&upper, row.units, 1, units)
-    cdef double loss = output_loss(&job.stack, &job.examples, row, -job.rate)
-    backward(&job.stack, row.units, 1, row.deltas, NULL)
+    cdef const Stack* stack = job.front.stack
+    cdef real* weights = <real*>stack.weights
     cdef const real* inputs = row.units
-    cdef const real* deltas = row.deltas + bottom.n_out
-    for t in range(upper.depth):
-        _update_layer(upper.layers[t], weights, kept, inputs, deltas)
-        weights += layer_size(upper.layers[t])
-        inputs += upper.layers[t].n_in
-        deltas += upper.layers[t].n_out
+    cdef Py_ssize_t t
+    forward_from_nets(stack, row)
+    cdef double loss = output_loss(stack, job.front.examples, row, -job.rate)
+    backward(stack, row.units, 1, row.deltas, NULL)
+    for t in range(1, stack.depth):
+        weights += layer_size(stack.layers[t - 1])
+        row.deltas += stack.layers[t].n_in
+        _update_layer(stack.layers[t], weights, job.kept[1], inputs, row.deltas)
+        inputs += stack.layers[t].n_in
     return loss
 
 

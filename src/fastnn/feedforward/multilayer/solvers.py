@@ -99,12 +99,13 @@ class Problem:
 
     def _presentations(self, batch_size: int) -> Iterator[Examples]:
         """Each epoch's examples: with fresh copies and noise, and in a fresh order."""
-        rng = self.model.rng_
+        rng, shuffled = self.model.rng_, kernels("training", self.network.weights.dtype).shuffled
         while True:
             examples = self._with_noise(self._augmented(rng))
             if self.model.shuffle and batch_size < examples.n_rows:
-                rows = examples.n_rows if examples.rows is None else examples.rows
-                examples = examples._replace(rows=rng.permutation(rows))
+                seed = rng.bit_generator.random_raw()
+                rows = shuffled(examples.rows, examples.n_rows, seed, self.team)
+                examples = examples._replace(rows=rows)
             elif examples is self.examples:
                 yield from repeat(examples)
             yield examples
@@ -113,15 +114,16 @@ class Problem:
         model, (layout, x), team = self.model, self.network, self.team
         training, decay, rate = kernels("training", x.dtype), self._decay, self._rate
         size, momentum = self.batch_size, float(self._setting("momentum", 0))
+        pace = np.zeros(4)
         for examples in self._presentations(size):
             if model.solver_ == "sgd":
                 loss, penalty = training.momentum_epoch(
-                    layout, x, examples, decay, size, rate, momentum, memory["move"], team
+                    layout, x, examples, decay, size, rate, momentum, memory["move"], pace, team
                 )
             else:
                 loss, penalty = training.adam_epoch(
                     layout, x, examples, decay, size, rate * memory["cooling"], model.beta_1,
-                    model.beta_2, memory["n_steps"], memory["moments"], team,
+                    model.beta_2, memory["n_steps"], memory["moments"], pace, team,
                 )  # fmt: skip
                 memory["n_steps"] += -(-examples.n_rows // size)
             yield loss, loss + penalty

@@ -25,14 +25,16 @@ def split(
 ) -> tuple[Array, Array]:
     """Training and validation rows. A class of two rows or more has some in both."""
     weights = examples.weights
-    rows = rng.permutation(examples.n_rows if weights is None else np.flatnonzero(weights))
+    used = np.ones(examples.n_rows, bool) if weights is None else weights > 0
+    rows = rng.permutation(np.flatnonzero(used))
     groups = [rows]
     if labels is not None:
-        rows = rows[np.argsort(labels[rows], kind="stable")]
-        groups = np.split(rows, np.flatnonzero(np.diff(labels[rows])) + 1)
+        labels = labels.astype(np.min_scalar_type(int(labels.max())))[rows]  # these sort quickly
+        groups = np.split(rows[np.argsort(labels, kind="stable")], np.bincount(labels).cumsum())
     held = np.concatenate([g[: min(max(round(fraction * len(g)), 1), len(g) - 1)] for g in groups])
     if not held.size:
         raise ValueError(
             f"early_stopping needs rows to hold out, but there are too few: n_samples={len(rows)}."
         )
-    return np.setdiff1d(rows, held, assume_unique=True), np.sort(held)
+    used[held] = False
+    return np.flatnonzero(used), np.sort(held)
