@@ -6,6 +6,7 @@ from fastnn._core.network import Network, make_layout
 from fastnn.generative.inverter import Inverter
 from fastnn.generative.patterns import Patterns
 from fastnn.generative.solvers import AdamSettings
+from fastnn.reference import weighing
 from tests.twins import SIZES, assert_close, assert_twins, random_network
 
 SMOOTH = ("identity", "logistic", "tanh")
@@ -127,6 +128,50 @@ def test_projection(build, dtype, rng):
             assert_twins("projection.project", dtype, patterns, basis, missing)
         for either in basis, None:
             assert_twins("projection.scatter", dtype, patterns, either)
+
+
+def test_linear_costs(build, dtype, rng):
+    for n in SIZES:
+        patterns, k = random_patterns(rng, rng.choice([1, 50, 700]), n, dtype), rng.choice(SIZES)
+        shapes = (n + 1, k), (k + 1, n), (k + 1, k)
+        maps = (rng.normal(size=(3, *shape)).astype(dtype) for shape in shapes)
+        assert_twins("projection.linear_costs", dtype, patterns, *maps, rng.random((3, 2, 4)))
+
+
+def test_generation(build, dtype, rng):
+    for n_rows in [1, 2, 30, 200] * 3:
+        network, codes, patterns = problem(rng, dtype, n_rows, random_network(rng, dtype, SMOOTH))
+        assert_twins("generation.generate", dtype, *network, codes, patterns.offset, patterns.gain)
+        rule = codes[0], np.zeros((4, *codes.shape), dtype), 0.01, 0.2, rng.random() < 0.5
+        assert_twins("generation.descend", dtype, *network, patterns, *rule)
+
+
+def hard_matrices(rng, n):
+    """With eigenvalues that are equal, nearly equal, zero, or of very different sizes."""
+    turn = np.linalg.qr(rng.normal(size=(n, n)))[0]
+    spectra = rng.random(n), rng.integers(3, size=n), 1 + 1e-13 * rng.random(n), 0.1 ** np.arange(n)
+    yield from ((turn * values) @ turn.T for values in spectra)
+    yield from (np.zeros((n, n)), np.eye(n), np.ones((n, n)), np.eye(n) - 1 / n)
+    yield np.diag(abs(np.arange(n) - n // 2) + 2.0) + np.eye(n, k=1) + np.eye(n, k=-1)
+
+
+def test_largest_eigenpairs(build, rng):
+    for n in SIZES[:-1]:
+        for matrix in hard_matrices(rng, n):
+            k, size = rng.choice([n, rng.integers(n) + 1]), matrix.max() or 1
+            values, vectors = kernels("eigen", float).largest_eigenpairs(matrix, k)
+            assert_close(values / size, np.linalg.eigvalsh(matrix)[::-1][:k] / size, float, 20)
+            assert_close(matrix @ vectors / size, vectors * values / size, float, 20)
+            assert_close(vectors.T @ vectors, np.eye(k), float)
+
+
+def test_cross_entropy(build, rng):
+    for n_rows in SIZES:
+        n_classes = rng.integers(2, 9)
+        costs, biases = rng.normal(size=(n_classes, 4, n_rows)), rng.normal(size=n_classes)
+        arguments = costs, biases, rng.random(n_rows), rng.choice([1, 500]) * rng.random(4)
+        found = kernels("weighing", float).cross_entropy(*arguments)
+        assert_close(found, weighing.cross_entropy(*arguments), float, 100)
 
 
 @pytest.mark.parametrize("n_positive", [0, 20])

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from scipy.optimize import minimize
+from scipy.special import softmax
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import log_loss
@@ -7,6 +9,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastnn import UpPropagation, UpPropagationClassifier
+from fastnn.generative.evidence import weigh_costs
 
 STRATEGIES = pytest.mark.parametrize("strategy", ["per_class", "joint"])
 
@@ -52,6 +55,17 @@ def test_joint_models_share_their_weights_and_generate_their_class(digits):
     for digit, generator in enumerate(model.estimators_):
         np.testing.assert_array_equal(generator.coefs_[1], model.estimators_[0].coefs_[1])
         assert np.mean(model.predict(generator.sample(30)) == digit) > 0.9
+
+
+def test_the_costs_get_the_best_weights_that_are_not_negative(rng):
+    labels, prior = rng.integers(3, size=500), np.array([0.2, 0.3, 0.5])
+    costs = rng.normal(size=(500, 3, 4)) - np.eye(3)[labels, :, None] * [1, -1, 0.5, 0.2]
+
+    def loss(weights):
+        return log_loss(labels, softmax(np.log(prior) - costs @ weights, axis=1))
+
+    best = minimize(loss, np.ones(4), bounds=[(0, None)] * 4).x
+    np.testing.assert_allclose(weigh_costs(costs, labels, prior, np.ones(500)), best, atol=0.01)
 
 
 def test_rows_with_gaps_are_classified(digits, rng):

@@ -55,13 +55,15 @@ def test_nothing_but_gaps_is_refused():
         UpPropagation().fit(np.full((5, 3), np.nan))
 
 
-def test_the_score_is_the_log_density_of_row_and_code(digits):
-    model, X = UpPropagation(4, random_state=0).fit(digits[0][:300]), digits[0][300:320].copy()
+@pytest.mark.parametrize(("output", "share"), [("logistic", 20 / 64), ("identity", 1)])
+def test_the_score_is_the_log_density_of_row_and_code(digits, output, share):
+    model = UpPropagation(4, output_activation=output, random_state=0).fit(digits[0][:300])
+    X = digits[0][300:320].copy()
     X[0, :30] = np.nan
     codes = model.transform(X)
     prior = multivariate_normal(model.anchors_.mean(axis=0), np.cov(model.anchors_.T, bias=True))
     noise = norm(model.inverse_transform(codes), np.sqrt(model.noise_variance_) * model.scale_)
-    expected = prior.logpdf(codes) + np.nansum(noise.logpdf(X), axis=1) * 20 / 64
+    expected = prior.logpdf(codes) + np.nansum(noise.logpdf(X), axis=1) * share
     np.testing.assert_allclose(model.score_samples(X), expected, rtol=1e-5)
 
 

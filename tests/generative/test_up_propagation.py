@@ -90,7 +90,7 @@ def test_weights_equal_repeated_rows(pixels, rng):
     np.testing.assert_allclose(fit(X, start.embedding_, counts), repeated, atol=1e-8)
 
 
-@pytest.mark.parametrize("shape", [(300, 12), (40, 700), (520, 530)])
+@pytest.mark.parametrize("shape", [(300, 12), (40, 700), (520, 530), (900, 600)])
 def test_a_linear_network_is_pca(rng, shape):
     X = 5 + rng.normal(size=(shape[0], 9)) @ rng.normal(size=(9, shape[1])) + rng.normal(size=shape)
     model, pca = (
@@ -100,6 +100,17 @@ def test_a_linear_network_is_pca(rng, shape):
     np.testing.assert_allclose(model.coefs_[0], pca.components_, atol=1e-5)
     np.testing.assert_allclose(model.transform(X), pca.transform(X), atol=1e-3)
     assert model.loss_curve_ == [pytest.approx(error(pca, X) * shape[1] / 2)]
+
+
+@pytest.mark.parametrize("shape", [(60, 900), (530, 800), (900, 600)])
+@pytest.mark.parametrize("rank", [0, 3, 25])
+def test_components_are_orthonormal_whatever_the_rank(rng, dtype, shape, rank):
+    """Categories of equal size give equal eigenvalues."""
+    X = np.eye(rank + 1, shape[1], dtype=dtype)[np.arange(shape[0]) % (rank + 1)]
+    model = UpPropagation(20, output_activation="identity", standardize=False).fit(X)
+    np.testing.assert_allclose(model.coefs_[0] @ model.coefs_[0].T, np.eye(20), atol=1e-5)
+    left = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[20:]
+    assert error(model, X) == pytest.approx(left @ left / X.size, rel=1e-4, abs=1e-10)
 
 
 @pytest.mark.parametrize("solver", ["adam", "armijo"])

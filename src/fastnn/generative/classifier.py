@@ -1,5 +1,7 @@
 """Recognition by generation."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -7,13 +9,14 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from fastnn._core import parameters as rule
+from fastnn._core.kernels import kernels
 from fastnn._core.labels import number_labels
 from fastnn._core.lazy import lazy_on_dask
+from fastnn._core.linear_maps import require_fitted
 from fastnn._core.rollback import all_or_nothing
-from fastnn._core.threads import serial_blas, thread_team
+from fastnn._core.threads import Team, serial_blas, thread_team
 from fastnn._core.types import Array, Seed
 from fastnn._core.validation import (
     as_counts,
@@ -23,8 +26,8 @@ from fastnn._core.validation import (
     check_shaped,
     make_rng,
 )
-from fastnn.generative.evidence import N_COSTS, all_costs, class_scores
-from fastnn.generative.patterns import row_batches
+from fastnn.generative.encoding import N_COSTS
+from fastnn.generative.evidence import class_costs
 from fastnn.generative.teaching import Teaching
 from fastnn.generative.up_propagation import RULES as MODEL_RULES
 from fastnn.generative.up_propagation import UpPropagation
@@ -88,7 +91,7 @@ class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
         template = UpPropagation() if self.estimator is None else clone(self.estimator)
         rule.check_parameters(template, MODEL_RULES)
         rng = make_rng(template.random_state if self.random_state is None else self.random_state)
-        template.set_params(n_threads=self._n_threads(), warm_start=False)
+        template.n_threads, template.warm_start = self._n_threads(), False
         if self.strategy == "joint" and not (
             template.solver in ("auto", "adam") and isinstance(template.init, str)
         ):
@@ -102,7 +105,8 @@ class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
                 labels = number_labels(self, self.classes_[kept], len(X), None, reset=True)
             if weights is not None and template.alpha == "auto":
                 weights = as_counts(weights)
-            self.class_prior_ = np.bincount(labels, weights) / np.bincount(labels, weights).sum()
+            counts = np.bincount(labels, weights)
+            self.class_prior_ = counts / counts.sum()
             teaching = Teaching(template, X, labels, weights, rng, team)
             learn = teaching.joint if self.strategy == "joint" else teaching.per_class
             self.estimators_ = learn(self.fine_tuning_epochs)
@@ -111,20 +115,23 @@ class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Each class's score, a log probability up to a constant; for two, their difference."""
-        scores = self._scores(X)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        with self._scoring(X) as (scores, dtype, team):
+            scores = scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+            return check_result(scores.astype(dtype, copy=False), team)
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """The probability of each class, in the order of `classes_`."""
-        return softmax(self._scores(X), axis=1)
+        with self._scoring(X) as (scores, dtype, _):
+            return softmax(scores, axis=1).astype(dtype, copy=False)
 
     def predict(self, X: ArrayLike) -> Array:
         """The class with the highest score."""
-        best = self._scores(X).argmax(axis=1)
-        return self.classes_[best]
+        with self._scoring(X) as (scores, _, team):
+            return self.classes_.take(kernels("columns", float).first_largest(scores, team))
 
-    def _scores(self, X: Any) -> Array:
-        check_is_fitted(self)
+    @contextmanager
+    def _scoring(self, X: Any) -> Iterator[tuple[Array, np.dtype, Team]]:
+        require_fitted(self, "estimators_")
         n_classes = len(self.classes_)
         weights = check_shaped("cost_weights_", self.cost_weights_, (N_COSTS,), float)
         prior = check_shaped("class_prior_", self.class_prior_, (n_classes,), float)
@@ -133,12 +140,9 @@ class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
         ] * n_classes:
             raise ValueError("estimators_ must hold one model for each class, with X's columns.")
         with thread_team(self._n_threads()) as team, serial_blas():
-            X = check_samples(self, X, team, reset=False, allow_nan=True)
-            scores = [
-                class_scores(all_costs(self.estimators_, X[batch], team), weights, prior)
-                for batch in row_batches(len(X), N_COSTS * n_classes)
-            ]
-        return check_result(np.vstack(scores, dtype=X.dtype))
+            X = check_samples(self, X, team, reset=False, scan=False, allow_nan=True)
+            scores = class_costs(self.estimators_, X, -weights[None], team, np.log(prior))
+            yield scores[:, :, 0], X.dtype, team
 
     def _n_threads(self) -> int | None:
         return self.n_threads or getattr(self.estimator, "n_threads", None)

@@ -41,7 +41,7 @@ def fitted_scaling(model: Any) -> tuple[Array, Array]:
 def common_scale(model: Any) -> float:
     """The scale that all columns share, if they do and its square is a number; or else 1."""
     scale = float(model.scale_[0])
-    return scale if np.ptp(model.scale_) == 0 and 1e-140 < scale < 1e140 else 1.0
+    return scale if not np.count_nonzero(model.scale_ != scale) and 1e-140 < scale < 1e140 else 1.0
 
 
 def fitted_patterns(model: Any, X: Array, weights: Array | None = None) -> Patterns:
@@ -87,9 +87,19 @@ def saturates(model: Any) -> bool:
     return model.output_activation_ in ("logistic", "tanh")
 
 
+def noise_variance(model: Any) -> float:
+    POSITIVE.check("noise_variance_", model.noise_variance_)
+    return model.noise_variance_
+
+
+def inversion_penalty(model: Any) -> float:
+    NON_NEGATIVE.check("code_alpha_", model.code_alpha_)
+    return INVERSION_SHARE_OF_PENALTY * model.code_alpha_
+
+
 def noise_costs(model: Any, X: Array, losses: Array, team: Team) -> Array:
     """Minus the log density of each row's known values, about the generated ones."""
-    variance = np.float64(model.noise_variance_)
+    variance = np.float64(noise_variance(model))
     widths = np.log(np.sqrt(2 * np.pi * variance) * model.scale_)
     return losses / variance + sum_over_known(X, widths, team)
 
@@ -108,13 +118,11 @@ def make_inverter(model: Any, network: Network, anchors: Array, team: Team) -> I
     shape = None, network.layout[0, 0]
     n_starts = model.n_starts_ if model.n_starts == "auto" else model.n_starts
     integer(1).check("n_starts_", n_starts)
-    POSITIVE.check("noise_variance_", model.noise_variance_)
-    NON_NEGATIVE.check("code_alpha_", model.code_alpha_)
     return Inverter(
         network,
         check_shaped("anchors_", anchors, shape, network.weights.dtype),
-        code_alpha=INVERSION_SHARE_OF_PENALTY * model.code_alpha_,
-        gap_weight=model.noise_variance_ * (SATURATING_GAP_WEIGHT if saturates(model) else 1),
+        code_alpha=inversion_penalty(model),
+        gap_weight=noise_variance(model) * (SATURATING_GAP_WEIGHT if saturates(model) else 1),
         n_starts=n_starts,
         max_steps=model.inversion_max_iter,
         tolerance=model.inversion_tol,

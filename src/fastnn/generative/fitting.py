@@ -3,6 +3,7 @@
 import copy
 import math
 import zlib
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fastnn._core.network import Network, aligned, count_weights
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn._core.validation import as_counts, check_shaped, make_rng, require_memory
+from fastnn._core.validation import as_counts, check_result, check_shaped, make_rng, require_memory
 from fastnn.generative import defaults, fitted
 from fastnn.generative.inverter import Search
 from fastnn.generative.patterns import Patterns, spread_rows
@@ -56,8 +57,10 @@ class Fit:
         self.state = copy.deepcopy(model.training_state_) if resume else {}
         if stream or not resume:
             self.state["augment_seed"] = int(model.rng_.integers(2**62))
-        copying = np.random.default_rng(self.state["augment_seed"])
-        self.X = with_copies(model.augment, X, copying, allow_nan=True)
+        self.X = X
+        if model.augment is not None:
+            copying = np.random.default_rng(self.state["augment_seed"])
+            self.X = with_copies(model.augment, X, copying, allow_nan=True)
         if weights is not None and model.alpha == "auto" and not stream:
             weights = as_counts(weights)
         self.weights = None if weights is None else repeat_for_copies(weights, len(self.X))
@@ -65,9 +68,6 @@ class Fit:
             np.empty((len(X), 0)) if clamped is None else clamped, len(self.X)
         )
         self.columns = fill_empty(describe_columns(self.X, team, self.weights))
-        # Tells whether the stored codes belong to these rows.
-        sample = spread_rows(self.X, 64).tobytes() + self.columns.mean.tobytes()
-        self.fingerprint = zlib.crc32(sample, len(self.X))
         self.earlier_anchors = [model.anchors_] if resume and stream else []
         self.may_go_linear = view is None and model.output_activation == "auto"
         if resume:
@@ -75,8 +75,17 @@ class Fit:
         else:
             self._begin(view or choose_view(model, model.output_activation, self.X, self.columns))
 
+    @cached_property
+    def fingerprint(self) -> int:
+        """Tells whether the stored codes belong to these rows."""
+        sample = spread_rows(self.X, 64).tobytes() + self.columns.mean.tobytes()
+        return zlib.crc32(sample, len(self.X))
+
     def train(self) -> None:
         model = self.model
+        if model.solver_ == "pca":
+            run_epochs(model, self._one_epoch(), model.max_iter)
+            return
         run_epochs(
             model,
             self._epochs(),
@@ -108,16 +117,17 @@ class Fit:
         )
 
         centred = Patterns.scaled(X, columns.mean, model.scale_, self.weights)
-        missing = max(0.0, 1 - columns.weight.mean() / centred.total_weight)
+        n_rows, n_values = centred.total_weight, float(columns.weight.sum())
+        missing = max(0.0, 1 - n_values / X.shape[1] / n_rows)
         missing *= missing > 1e-12  # the two sums of weights differ by rounding
         exact = defaults.is_pca(model, layout, missing) and not self.clamped.size
         model.solver_ = "pca" if exact and not self.stream else self._solver()
         components = principal_components(centred, k, model.solver_ == "pca", model.rng_, self.team)
-        total = np.sum(columns.weight * (columns.deviation / model.scale_) ** 2)
-        self.pca_loss = max(0, total / centred.total_weight - components.variances.sum()) / 2
+        total = columns.weight.dot((columns.deviation / model.scale_) ** 2)
+        self.pca_loss = max(0, total / n_rows - components.variances.sum()) / 2
         residual = 2 * self.pca_loss / X.shape[1]
         model.alpha_, model.code_alpha_ = defaults.penalties(
-            model, layout, residual, missing, centred.total_weight
+            model, layout, residual, missing, n_rows
         )
         model.noise_variance_ = max(residual, LEAST_NOISE)
         sharpen = len(layout) == 1 and fitted.saturates(model) and not given
@@ -126,20 +136,33 @@ class Fit:
         )
         start_history(model)
 
-        self._set_run(
-            *self._given_start()
-            if given
-            else self._principal_start(layout, centred, components, view)
-        )
+        if model.solver_ == "pca":
+            self._publish_components(centred, components.axes)
+        elif given:
+            self._set_run(*self._given_start())
+        else:
+            self._set_run(*self._principal_start(layout, centred, components, view))
+
+    def _publish_components(self, centred: Patterns, axes: Array) -> None:
+        """The codes are PCA's scores, in the data's units if the columns share a scale."""
+        model, dtype, unit = self.model, self.X.dtype, fitted.common_scale(self.model)
+        codes = check_result(project(centred, unit * axes.T, self.team), self.team)
+        model.coefs_ = [(axes * (model.scale_ / unit)).astype(dtype)]
+        model.intercepts_, model.embedding_ = [centred.offset], codes[: self.n_originals]
+        model.anchors_ = spread_rows(codes, MOST_ANCHORS, self.weights)
+        self._estimate_noise(self.pca_loss * centred.total_weight, centred.total_weight)
+        model.training_state_, self.pca_loss = self.state, self.pca_loss * unit**2
+
+    def _one_epoch(self) -> Epochs:
+        yield self.pca_loss
+        return "converged"
 
     def _principal_start(
         self, layout: Array, centred: Patterns, components: Components, view: View
     ) -> tuple[Network, Array]:
         model, (axes, variances) = self.model, components
-        # PCA's own codes are its scores; the solvers want codes of unit variance.
+        # The solvers want codes of unit variance.
         spread = np.sqrt(np.maximum(variances, 1e-3 * (variances[0] or 1)))
-        if model.solver_ == "pca":
-            spread = np.full(len(axes), 1 / fitted.common_scale(model))
         codes = project(centred, axes.T / spread, self.team)
         images = view.steepness * spread[:, None] * axes
         mean = view.steepness * ((self.columns.mean - view.offset) / view.scale - view.middle)
@@ -196,7 +219,8 @@ class Fit:
         inverter = fitted.make_inverter(self.model, network, anchors, self.team)
         patterns = fitted.fitted_patterns(self.model, self.X)
         if self.model.solver_ == "online" and self.model.max_iter:
-            inverter.max_steps, inverter.n_starts = 0, 1  # the rule itself finishes the search
+            # The rule itself finishes the search. A linear network's first step is its guess.
+            inverter.max_steps, inverter.n_starts = int(inverter.is_linear), 1
         return inverter.invert(patterns)[0]
 
     def _set_run(self, network: Network, codes: Array) -> None:
@@ -221,9 +245,6 @@ class Fit:
 
     def _epochs(self) -> Epochs:
         model, run = self.model, self.run
-        if model.solver_ == "pca":
-            yield self.pca_loss * fitted.common_scale(model) ** 2
-            return "converged"
         layout, steepness = run.network.layout, self.state["steepness"]
         if model.solver_ == "adam":
             n_batches = defaults.n_batches(model, layout, len(self.X))
@@ -256,15 +277,17 @@ class Fit:
         model.coefs_, model.intercepts_ = fitted.shown_layers(model, run.network)
         model.embedding_, model.anchors_ = run.codes[: self.n_originals].copy(), self._anchors()
         if model.loss_curve_:
-            # Each code has used up as many of its row's values as it has variables.
-            n_seen = self.columns.weight.sum()
-            n_free = max(n_seen - run.patterns.total_weight * model.n_components_, n_seen / 10, 1)
-            variance = 2 * model.loss_curve_[-1] / run.loss_unit / n_free
-            model.noise_variance_ = max(float(variance), LEAST_NOISE)
+            self._estimate_noise(model.loss_curve_[-1] / run.loss_unit, run.patterns.total_weight)
         self.state.update(
             weights=run.network.weights, codes=run.codes, fingerprint=self.fingerprint
         )
         model.training_state_ = self.state
+
+    def _estimate_noise(self, summed_loss: float, n_rows: float) -> None:
+        """Each code has used up as many of its row's values as it has variables."""
+        n_seen = self.columns.weight.sum()
+        n_free = max(n_seen - n_rows * self.model.n_components_, n_seen / 10, 1)
+        self.model.noise_variance_ = max(float(2 * summed_loss / n_free), LEAST_NOISE)
 
     def _choose_starts(self) -> None:
         model, run = self.model, self.run

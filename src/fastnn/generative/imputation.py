@@ -1,16 +1,36 @@
 """The best guess at missing values, from the codes that explain the known ones."""
 
+from typing import Any
+
 import numpy as np
 
 from fastnn._core.network import Network
+from fastnn._core.threads import Team
 from fastnn._core.types import Array
+from fastnn._core.validation import check_result
+from fastnn.generative import fitted
 from fastnn.generative.inverter import Inverter
-from fastnn.generative.patterns import Patterns, spread_rows
+from fastnn.generative.patterns import Patterns, row_batches, rows_with_gaps, spread_rows
 from fastnn.generative.principal import project
+from fastnn.generative.view import OUTPUT_RANGES
 
 CONFIDENCE = 0.6
 RIDGE = 0.1
 GRADIENT_STEPS = 12
+
+
+def impute(model: Any, X: Array, team: Team) -> Array:
+    """A copy of X, with the gaps filled in."""
+    saturates, filled = fitted.saturates(model), X.copy()
+    imputer = Imputer(fitted.fitted_inverter(model, X.dtype, team), saturates)
+    gappy = np.flatnonzero(rows_with_gaps(X, team))
+    for batch in row_batches(len(gappy), X.shape[1]):
+        rows = X[gappy[batch]]
+        guesses = imputer.guess(fitted.fitted_patterns(model, rows))
+        if saturates:
+            guesses.clip(*OUTPUT_RANGES[model.output_activation_], out=guesses)
+        filled[gappy[batch]] = np.where(np.isnan(rows), fitted.unscale(model, guesses), rows)
+    return check_result(filled, team)
 
 
 class Imputer:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +13,10 @@ from fastnn._core.network import ACTIVATIONS, Network
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
+from fastnn.competitive.space import EUCLIDEAN
 from fastnn.generative.patterns import Patterns, rows_with_gaps, spread_rows
-from fastnn.generative.principal import project
+from fastnn.generative.prior import Prior, definite
 
-EUCLIDEAN = 0
 FLOOR = 0.05  # of a column's mean squared slope
 
 
@@ -47,18 +47,11 @@ class Inverter:
     positive: bool
     team: Team
 
-    def invert(self, patterns: Patterns, *, need_losses: bool = True) -> tuple[Array, Array]:
+    def invert(self, patterns: Patterns) -> tuple[Array, Array]:
         """Each row's code, and the loss that it leaves."""
-        if self.is_linear:
-            codes = self._undo_linear(patterns)
-            gaps = np.isnan(codes[:, 0])
-            codes[gaps] = self.anchors.mean(axis=0) if gaps.any() else 0
-        else:
-            codes, gaps = self._start(patterns), rows_with_gaps(patterns.X, self.team)
-        losses, groups = np.zeros(len(codes), codes.dtype), [(np.flatnonzero(gaps), True)]
-        if need_losses or not self.is_linear or self.code_alpha or self.positive:
-            groups.append((np.flatnonzero(~gaps), False))
-        for rows, has_gaps in groups:
+        codes, gaps = self._start(patterns), rows_with_gaps(patterns.X, self.team)
+        losses = np.empty(len(codes), codes.dtype)
+        for rows, has_gaps in (np.flatnonzero(gaps), True), (np.flatnonzero(~gaps), False):
             if len(rows):
                 codes[rows], losses[rows] = self._best_of_starts(patterns, rows, codes, has_gaps)
         if not (np.isfinite(codes).all() and np.isfinite(losses).all()):
@@ -67,7 +60,7 @@ class Inverter:
 
     def _start(self, patterns: Patterns, number: int = 0) -> Array:
         """The base of the kernel's guess, or else the nearest of a share of the anchors."""
-        if number == 0 and self._can_guess:
+        if number == 0 and (self._can_guess or self.is_linear):
             return np.tile(self.anchors.mean(axis=0), (len(patterns.X), 1))
         anchors = np.ascontiguousarray(self.anchors[number :: self.n_starts])
         images = self.network.propagate(anchors, self.team)
@@ -80,8 +73,8 @@ class Inverter:
         k, dtype = self.anchors.shape[1], self.anchors.dtype
         mean, precision = np.zeros(k), self.code_alpha * np.eye(k)
         if has_gaps:
-            mean, covariance = gaussian_of(self.anchors)
-            precision = self.gap_weight * np.linalg.inv(covariance)
+            mean, root = Prior.of(self.anchors)
+            precision = self.gap_weight * np.linalg.inv(root @ root.T)
         floor = net = None
         if guess:
             (W,), (b,) = self.network.coefs, self.network.intercepts
@@ -89,9 +82,9 @@ class Inverter:
             is_logistic = self.network.layout[0, 2] == ACTIVATIONS.index("logistic")
             slopes = outputs * (1 - outputs) if is_logistic else 1 - outputs**2
             floor, net = FLOOR * (slopes**2).mean(axis=0), self.anchors.mean(axis=0) @ W + b
-            hessian = _definite((W * floor) @ W.T + precision, 1e-5)
+            hessian = definite((W * floor) @ W.T + precision, 1e-5)
         else:
-            hessian = np.linalg.inv(_definite(self.curvature / (1 + has_gaps) + precision))
+            hessian = np.linalg.inv(definite(self.curvature / (1 + has_gaps) + precision))
         mean, precision, hessian = (a.astype(dtype, order="C") for a in (mean, precision, hessian))
         limits = self.max_steps, self.tolerance, self.positive
         return Search(mean, precision, hessian, floor, net, *limits)
@@ -102,30 +95,12 @@ class Inverter:
         shape = n_steps + 1, len(patterns.X), layout[0, 0]
         require_memory(weights.itemsize * math.prod(shape), "The path", "Lower n_steps.")
         path = np.empty(shape, weights.dtype)
-        path[0] = self.anchors.mean(axis=0)
-        x = np.concatenate([weights, path[0].ravel()])
-        codes, gradient = x[len(weights) :], np.empty_like(x)
         # A single row's curvature can be a few times the mean.
-        step = step_size or 0.25 / np.linalg.eigvalsh(_definite(self.curvature))[-1]
-        cost = kernels("learning", x.dtype).cost
-        for reached in path[1:]:
-            loss, _ = cost(layout, x, patterns, 0, self.code_alpha, gradient, self.team)
-            codes -= step * gradient[len(weights) :]
-            if not (math.isfinite(loss) and np.isfinite(codes).all()):
-                raise DivergenceError("The inversion diverged. Lower step_size.")
-            if self.positive:
-                np.maximum(codes, 0, out=codes)
-            reached.flat = codes
+        step = step_size or 0.25 / np.linalg.eigvalsh(definite(self.curvature))[-1]
+        rule = self.anchors.mean(axis=0), path, step, self.code_alpha, self.positive
+        if not kernels("generation", path.dtype).descend(*self.network, patterns, *rule, self.team):
+            raise DivergenceError("The inversion diverged. Lower step_size.")
         return path
-
-    def prior_costs(self, codes: Array) -> Array:
-        """Minus the log of the prior's density at each code."""
-        mean, covariance = gaussian_of(self.anchors)
-        root = np.linalg.cholesky(covariance)
-        centred = Patterns.scaled(codes, mean, root.diagonal())
-        whitened = project(centred, (np.linalg.inv(root) * root.diagonal()).T, self.team)
-        widths = np.log(np.sqrt(2 * np.pi) * root.diagonal())
-        return np.square(whitened, dtype=float).sum(axis=1) / 2 + widths.sum()
 
     @property
     def is_linear(self) -> bool:
@@ -140,7 +115,7 @@ class Inverter:
     def curvature(self) -> Array:
         """The mean of J J' over some anchors, where J is the output's slope along each variable."""
         if self.is_linear:
-            slopes = self._linear_map[0]
+            slopes = reduce(np.matmul, (coef.astype(float) for coef in self.network.coefs))
             return slopes @ slopes.T
         k = self.anchors.shape[1]
         probes = spread_rows(self.anchors, min(32, 1 + 1024 // k))
@@ -165,32 +140,3 @@ class Inverter:
             won = costs < best_costs
             best[won], best_losses[won], best_costs[won] = codes[won], losses[won], costs[won]
         return best, best_losses
-
-    def _undo_linear(self, patterns: Patterns) -> Array:
-        """The least-squares codes, or NaN for a row with gaps."""
-        slopes, centre = self._linear_map
-        encoder = slopes.T @ np.linalg.inv(_definite(self.curvature, 0))
-        offset = (patterns.offset + centre / patterns.gain).astype(patterns.X.dtype)
-        return project(patterns._replace(offset=offset), encoder, self.team, np.nan)
-
-    @cached_property
-    def _linear_map(self) -> tuple[Array, Array]:
-        """A linear network as one layer, in float64."""
-        first, *others = (block.astype(float) for block in self.network.blocks())
-        for block in others:
-            first = first @ block[:-1]
-            first[-1] += block[-1]
-        return first[:-1], first[-1]
-
-
-def gaussian_of(codes: Array) -> tuple[Array, Array]:
-    """The prior: the codes' mean and covariance."""
-    mean = codes.mean(axis=0, dtype=float)
-    centred = codes - mean
-    return mean, _definite(centred.T @ centred / len(centred))
-
-
-def _definite(matrix: Array, nudge: float = 1e-6) -> Array:
-    """A positive semi-definite matrix, nudged so that it can be inverted."""
-    diagonal = matrix.diagonal()
-    return matrix + np.diag(nudge * diagonal + 1e-12 * (diagonal.max() or 1e6))

@@ -33,9 +33,9 @@ def spread_rows(array: Array, most: int, weights: Array | None = None) -> Array:
     """At most so many rows, evenly spaced, or spaced by their weights."""
     n = min(most, len(array))
     if weights is None:
-        return array[np.arange(n) * len(array) // n]
+        return array.take(np.arange(0, n * len(array), len(array)) // n, axis=0)
     edges = weights.cumsum(dtype=float)
-    return array[edges.searchsorted((np.arange(n) + 0.5) / n * edges[-1])]
+    return array.take(edges.searchsorted((np.arange(n) + 0.5) / n * edges[-1]), axis=0)
 
 
 def row_batches(n_rows: int, n_columns: int) -> Iterator[slice]:

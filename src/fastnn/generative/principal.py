@@ -1,16 +1,18 @@
 """Principal components: the optimum of a linear network, and the start of any other."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 
 from fastnn._core.kernels import kernels
+from fastnn._core.matrices import gram, product
 from fastnn._core.threads import Team, interruptible
 from fastnn._core.types import Array
 from fastnn.generative.patterns import Patterns, spread_rows
 
 ROWS_FOR_A_START = 2048
+SMALL_MATRIX = 512  # rows, up to which it is decomposed in a few milliseconds
 
 
 class Components(NamedTuple):
@@ -22,19 +24,22 @@ def principal_components(
     centred: Patterns, k: int, exact: bool, rng: np.random.Generator, team: Team
 ) -> Components:
     """The first k components, signed as scikit-learn's are. Any beyond the last are zero."""
-    n_rows, n = centred.X.shape
-    if not exact and n > 64 and n_rows > (most := max(ROWS_FOR_A_START, 8 * k)):
+    n = centred.X.shape[1]
+    if not exact and n > 64 and len(centred.X) > (most := max(ROWS_FOR_A_START, 8 * k)):
         centred = centred._replace(X=spread_rows(centred.X, most, centred.weights), weights=None)
-    width = 2 * k + 10 if exact else k + 12
-    if exact and n_rows <= 512:
-        width = max(k, n_rows)  # spans all the rows, so that one pass finds them
-    if n <= max(2 * width, 64) or (exact and n <= min(n_rows, 1024)):
-        values, vectors = _largest_eigenpairs(_scatter(centred, None, team), k)
+    n_rows, width, n_passes = len(centred.X), 16 * (k // 16 + 1), 200 if exact else 3
+    if k < n_rows < min(SMALL_MATRIX, n - 64):
+        values, found = _through_the_rows(centred, k, team)
+    elif n <= max(SMALL_MATRIX if exact else 300, 6 * width):
+        values, found = _largest_eigenpairs(_scatter(centred, None, team), min(k, n))
     else:
-        values, vectors = _subspace_iteration(centred, k, width, 200 if exact else 3, rng, team)
+        times = _scatter_as_function(centred, exact and n < min(n_rows, 24 * width, 2048), team)
+        start = times(rng.random((width, n)) - 0.5) if n_rows > width else np.zeros((width, n))
+        start += 1e-4 * (np.abs(start).max() or 1) * (rng.random(start.shape) - 0.5)
+        values, found = _iterate(times, start, k, n_passes, centred.X.dtype, team)
 
     axes, variances = np.zeros((k, n)), np.zeros(k)
-    axes[:n], variances[:n] = vectors.T[::-1][:k], values[::-1][:k]
+    axes[:n], variances[:n] = found, values
     axes *= np.sign(axes[np.arange(k), np.abs(axes).argmax(axis=1)])[:, None]
     return Components(axes, np.maximum(variances, 0) / centred.total_weight)
 
@@ -50,25 +55,71 @@ def _scatter(patterns: Patterns, basis: Array | None, team: Team) -> Array:
     return kernels("projection", dtype).scatter(patterns, basis, team)
 
 
+def _scatter_as_function(centred: Patterns, formed: bool, team: Team) -> Callable[[Array], Array]:
+    """Multiplies rows by the scatter matrix, which is `formed` once or else never."""
+    if not formed:
+        return lambda rows: _scatter(centred, rows.T, team)
+    scatter = _scatter(centred, None, team).astype(centred.X.dtype, copy=False)
+    return lambda rows: product(rows.astype(scatter.dtype), scatter, team).astype(float)
+
+
 def _largest_eigenpairs(matrix: Array, k: int) -> tuple[Array, Array]:
-    """Ascending, and at least k of them. Finding only a few halves the time."""
-    n = len(matrix)
-    if n < 8 * k or n > 1024:
-        return interruptible(np.linalg.eigh, matrix)
-    return eigh(matrix, subset_by_index=(n - k, n - 1), check_finite=False)
+    """Descending, with the vectors as rows."""
+    if len(matrix) <= SMALL_MATRIX and k <= 96:
+        values, vectors = kernels("eigen", float).largest_eigenpairs(matrix, k)
+        return values, vectors.T
+    values, vectors = interruptible(np.linalg.eigh, matrix)
+    return values[::-1][:k], vectors.T[::-1][:k]
 
 
-def _subspace_iteration(
-    centred: Patterns, k: int, width: int, max_passes: int, rng: np.random.Generator, team: Team
+def _through_the_rows(centred: Patterns, k: int, team: Team) -> tuple[Array, Array]:
+    """For fewer rows than columns: D D' has the eigenvalues of D'D."""
+    D = (centred.X - centred.offset) * centred.gain
+    D[np.isnan(D)] = 0
+    if centred.weights is not None:
+        D *= np.sqrt(centred.weights)[:, None]
+    values, mixtures = _largest_eigenpairs(gram(D, team).astype(float), k)
+    axes = product(mixtures.astype(D.dtype), D, team).astype(float)
+    return values, interruptible(np.linalg.qr, axes.T)[0].T
+
+
+def _iterate(
+    times: Callable[[Array], Array],
+    fresh: Array,
+    k: int,
+    n_passes: int,
+    dtype: np.dtype,
+    team: Team,
 ) -> tuple[Array, Array]:
-    """The scatter's largest eigenvalues and their vectors, ascending, without forming it."""
-    image = _scatter(centred, rng.standard_normal((centred.X.shape[1], width)), team)
-    captured, tolerance = 0.0, np.finfo(centred.X.dtype).eps ** 0.8
-    for _ in range(max_passes):
-        basis = interruptible(np.linalg.qr, image.T)[0]
-        image = _scatter(centred, basis, team)
-        values, rotation = interruptible(np.linalg.eigh, image @ basis)
-        before, captured = captured, values[-k:].sum()
+    """The block Lanczos method: each pass adds the errors of the best vectors to a basis."""
+    width, captured, tolerance = len(fresh), 0.0, max(np.finfo(dtype).eps ** 0.8, 1e-9)
+    basis, images = fresh[:0], fresh[:0]
+    for _ in range(n_passes):
+        fresh = _orthonormal(fresh, basis, team)
+        if not len(fresh):
+            break
+        basis, images = np.vstack([basis, fresh]), np.vstack([images, times(fresh)])
+        small = product(basis, images.T, team)
+        is_full = len(basis) >= max(4 * width, 128)
+        values, rotation = _largest_eigenpairs((small + small.T) / 2, (1 + is_full) * width)
+        best, fresh = product(rotation, basis, team), product(rotation, images, team)
+        if is_full:
+            basis, images = best, fresh
+        fresh = fresh[:width] - values[:width, None] * best[:width]
+        before, captured = captured, values[:k].sum()
         if captured - before <= tolerance * captured:
             break
-    return values, basis @ rotation
+    return values[:k], best[:k]
+
+
+def _orthonormal(rows: Array, basis: Array, team: Team) -> Array:
+    """Orthonormal rows that span what these add to the basis, but for rounding errors."""
+    rows = rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + 1e-100)
+    for _ in range(2):
+        if len(basis):
+            rows = rows - product(product(rows, basis.T, team), basis, team)
+        values, vectors = _largest_eigenpairs(gram(rows, team), len(rows))
+        if not (kept := values > 1e-13).any():
+            return rows[:0]
+        rows = product(vectors[kept] / np.sqrt(values[kept, None]), rows, team)
+    return rows

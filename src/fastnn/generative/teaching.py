@@ -2,10 +2,10 @@
 
 import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from fastnn._core.manufactured import repeat_for_copies, with_copies
 from fastnn._core.scaling import describe_columns
@@ -13,7 +13,8 @@ from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn.generative import defaults, fitted
 from fastnn.generative.contest import BATCH_ROWS, Contestant, close_pairs, fine_tune
-from fastnn.generative.evidence import all_costs, weigh_costs
+from fastnn.generative.encoding import N_COSTS
+from fastnn.generative.evidence import class_costs, weigh_costs
 from fastnn.generative.fitting import MOST_ANCHORS, Fit
 from fastnn.generative.patterns import Patterns, spread_rows
 from fastnn.generative.view import View, choose_view, fill_empty
@@ -36,7 +37,8 @@ class Teaching:
 
     def per_class(self, tuning_epochs: int) -> list[Any]:
         view = self._view()
-        models = [self._learn(self.labels == label, view) for label in self._classes()]
+        groups = np.split(self._by_class, np.bincount(self.labels).cumsum()[:-1])
+        models = [self._learn(rows, view) for rows in groups]
         if tuning_epochs and not self._is_linear(models[0]):
             patterns, labels, codes, costs, pairs = self._contest(models)
             contestants = [
@@ -50,7 +52,7 @@ class Teaching:
 
     def joint(self, tuning_epochs: int) -> list[Any]:
         signals = CLASS_SIGNAL * np.eye(len(self._classes()), dtype=self.X.dtype)
-        model = self._learn(slice(None), self._view(), signals[self.labels])
+        model = self._learn(None, self._view(), signals[self.labels])
         if tuning_epochs and not self._is_linear(model):
             patterns, labels, codes, costs, pairs = self._contest(self._split(model, signals))
             tuned = self._contestant(model, pairs, codes, len(signals))
@@ -62,7 +64,13 @@ class Teaching:
     def cost_weights(self, models: list[Any], class_prior: Array) -> Array:
         X, labels, weights = self._fresh_rows(WEIGHING_ROWS)
         weights = np.ones(len(X)) if weights is None else weights
-        return weigh_costs(all_costs(models, X, self.team), labels, class_prior, weights)
+        costs = class_costs(models, X, np.eye(N_COSTS), self.team)
+        return weigh_costs(costs, labels, class_prior, weights)
+
+    @cached_property
+    def _by_class(self) -> Array:
+        """The rows in order of class. NumPy sorts short integers in linear time."""
+        return self.labels.astype(np.min_scalar_type(self.labels.max())).argsort(kind="stable")
 
     def _classes(self) -> Array:
         return np.arange(self.labels.max() + 1)
@@ -75,11 +83,13 @@ class Teaching:
     def _is_linear(self, model: Any) -> bool:
         return not fitted.fitted_layout(model, 1)[:, 2].any()
 
-    def _learn(self, rows: Any, view: View, clamped: Array | None = None) -> Any:
-        model = clone(self.template).set_params(random_state=int(self.rng.integers(2**31)))
-        model.n_features_in_ = self.X.shape[1]
-        weights = None if self.weights is None else self.weights[rows]
-        Fit(model, self.X[rows], weights, self.team, view=view, clamped=clamped).train()
+    def _learn(self, rows: Array | None, view: View, clamped: Array | None = None) -> Any:
+        model = copy.copy(self.template)
+        model.random_state, model.n_features_in_ = int(self.rng.integers(2**31)), self.X.shape[1]
+        X, weights = self.X, self.weights
+        if rows is not None:
+            X, weights = X.take(rows, axis=0), None if weights is None else weights[rows]
+        Fit(model, X, weights, self.team, view=view, clamped=clamped).train()
         return model
 
     def _split(self, joint: Any, signals: Array) -> list[Any]:
@@ -101,15 +111,12 @@ class Teaching:
 
     def _fresh_rows(self, most: int) -> tuple[Array, Array, Array | None]:
         """Training rows and, with `augment`, copies that the networks have not seen."""
-        picked = spread_rows(self.labels.argsort(kind="stable"), most)
-        X = with_copies(self.template.augment, self.X[picked], self.rng, allow_nan=True)
-        kept = np.sort(self.rng.permutation(len(X))[:most])
-        originals = picked[kept % len(picked)]
-        return (
-            X[kept],
-            self.labels[originals],
-            None if self.weights is None else self.weights[originals],
-        )
+        picked = spread_rows(self._by_class, most)
+        X = with_copies(self.template.augment, self.X.take(picked, 0), self.rng, allow_nan=True)
+        if len(X) > len(picked):
+            kept = np.sort(self.rng.permutation(len(X))[:most])
+            X, picked = X[kept], picked[kept % len(picked)]
+        return X, self.labels[picked], None if self.weights is None else self.weights[picked]
 
     def _contest(self, models: list[Any]) -> tuple[Patterns, Array, Array, Array, Array]:
         """Fresh rows and labels, each one's code and cost as each class, and the close pairs."""

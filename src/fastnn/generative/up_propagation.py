@@ -8,14 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_array
 
 from fastnn._core import parameters as rule
+from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
+from fastnn._core.linear_maps import require_fitted
 from fastnn._core.manufactured import AUGMENT, Augment
 from fastnn._core.network import ACTIVATION, LAYER_RULES
 from fastnn._core.rollback import all_or_nothing
-from fastnn._core.threads import serial_blas, thread_team
+from fastnn._core.threads import Team, serial_blas, thread_team
 from fastnn._core.types import Array, Callback, Seed
 from fastnn._core.validation import (
     FLOATS,
@@ -26,11 +28,11 @@ from fastnn._core.validation import (
     require_memory,
 )
 from fastnn.generative import fitted
+from fastnn.generative.encoding import encode, mixed_costs
 from fastnn.generative.fitting import Fit
-from fastnn.generative.imputation import Imputer
-from fastnn.generative.inverter import Inverter, gaussian_of
-from fastnn.generative.patterns import Patterns, row_batches, rows_with_gaps, sum_over_known
-from fastnn.generative.view import OUTPUT_RANGES
+from fastnn.generative.imputation import impute
+from fastnn.generative.patterns import sum_over_known
+from fastnn.generative.prior import Prior
 
 INVERSION_RULES = LAYER_RULES | {
     "n_starts": rule.AUTO | rule.integer(1),
@@ -217,13 +219,15 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def transform(self, X: ArrayLike) -> Array:
         """The code that generates each row best. It does not depend on the other rows."""
-        with self._inverting(X) as (inverter, patterns):
-            return inverter.invert(patterns, need_losses=False)[0]
+        with self._reading(X, scan=False) as (X, team):
+            return encode(self, X, team)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Generate a row from each code in X."""
-        check_is_fitted(self)
-        codes = np.require(check_array(X, dtype=FLOATS), requirements=["C", "A"])
+        require_fitted(self, "coefs_")
+        if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in FLOATS):
+            X = check_array(X, dtype=FLOATS)
+        codes = np.require(X, requirements=["C", "A"])
         if codes.shape[1] != self.n_components_:
             raise ValueError(
                 f"X has {codes.shape[1]} columns, but a code has {self.n_components_} variables."
@@ -232,29 +236,24 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             codes.itemsize * len(codes) * self.n_features_in_, "Generating", "Pass fewer codes."
         )
         with thread_team(self.n_threads) as team:
-            rows = fitted.fitted_network(self, codes.dtype).propagate(codes, team)
-            return check_result(fitted.unscale(self, rows), team)
+            if not kernels("columns", codes.dtype).all_finite(codes, False, team):
+                raise ValueError("X contains NaN or infinity.")
+            network = fitted.fitted_network(self, codes.dtype)
+            scaling = (part.astype(codes.dtype) for part in fitted.fitted_scaling(self))
+            generate = kernels("generation", codes.dtype).generate
+            rows, finite = generate(*network, codes, *scaling, team)
+            return rows if finite else check_result(rows)
 
     def impute(self, X: ArrayLike) -> Array:
         """A copy of X in which each NaN is replaced by the model's best guess."""
-        with self._inverting(X) as (inverter, patterns):
-            saturates = fitted.saturates(self)
-            imputer, filled = Imputer(inverter, saturates), patterns.X.copy()
-            gappy = np.flatnonzero(rows_with_gaps(filled, inverter.team))
-            for batch in row_batches(len(gappy), filled.shape[1]):
-                rows = filled[gappy[batch]]
-                guesses = imputer.guess(patterns._replace(X=rows))
-                if saturates:
-                    guesses.clip(*OUTPUT_RANGES[self.output_activation_], out=guesses)
-                filled[gappy[batch]] = np.where(np.isnan(rows), fitted.unscale(self, guesses), rows)
-            return check_result(filled, inverter.team)
+        with self._reading(X) as (X, team):
+            return impute(self, X, team)
 
     def reconstruction_error(self, X: ArrayLike) -> Array:
         """Each row's mean squared error over its known values, in the units of `loss_curve_`."""
-        with self._inverting(X) as (inverter, patterns):
-            _, losses = inverter.invert(patterns)
-            n_known = sum_over_known(patterns.X, np.ones(self.n_features_in_), inverter.team)
-        errors = 2 * losses.astype(float) / np.maximum(n_known, 1)
+        with self._reading(X) as (X, team):
+            errors = mixed_costs([self], X, np.array([[2.0, 0, 0, 0]]), team).ravel()
+            errors /= np.maximum(sum_over_known(X, np.ones(X.shape[1]), team), 1)
         return check_result(errors * fitted.common_scale(self) ** 2)
 
     def score_samples(self, X: ArrayLike) -> Array:
@@ -264,11 +263,9 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         a saturating output, whose errors go together, the noise counts as only 20 independent
         values, or as 3 if there are hidden layers.
         """
-        with self._inverting(X) as (inverter, patterns):
-            codes, losses = inverter.invert(patterns)
-            noise_costs = fitted.noise_costs(self, patterns.X, losses, inverter.team)
-            noise_costs *= fitted.share_of_errors(self)
-            return check_result(-(inverter.prior_costs(codes) + noise_costs))
+        with self._reading(X, scan=False) as (X, team):
+            mix = -np.array([[0, 0, fitted.share_of_errors(self), 1.0]])
+            return mixed_costs([self], X, mix, team).ravel()
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
         """The mean of `score_samples`. `y` is ignored."""
@@ -283,11 +280,12 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """
         rule.integer(1).check("n_samples", n_samples)
         rng = make_rng(self.random_state if random_state is None else random_state)
-        check_is_fitted(self)
+        require_fitted(self, "coefs_")
         require_memory(8 * n_samples * self.n_features_in_, "Sampling", "Lower n_samples.")
         anchors = check_array(self.anchors_, dtype=FLOATS, input_name="anchors_")
         with serial_blas():
-            codes = rng.multivariate_normal(*gaussian_of(anchors), n_samples, method="cholesky")
+            mean, root = Prior.of(anchors)
+            codes = mean + rng.standard_normal((n_samples, len(mean))) @ root.T
         codes = np.maximum(codes, 0) if self.positive else codes
         rows = self.inverse_transform(codes.astype(anchors.dtype))
         if noise:
@@ -312,8 +310,9 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """
         rule.integer(0).check("n_steps", n_steps)
         (rule.NONE | rule.POSITIVE).check("step_size", step_size)
-        with self._inverting(X) as (inverter, patterns):
-            return inverter.descend(patterns, n_steps, step_size)
+        with self._reading(X) as (X, team):
+            inverter = fitted.fitted_inverter(self, X.dtype, team)
+            return inverter.descend(fitted.fitted_patterns(self, X), n_steps, step_size)
 
     def _fit(self, X: Any, sample_weight: Any, *, resume: bool, stream: bool = False) -> Self:
         rule.check_parameters(self, RULES)
@@ -326,12 +325,11 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return self
 
     @contextmanager
-    def _inverting(self, X: Any) -> Iterator[tuple[Inverter, Patterns]]:
-        check_is_fitted(self)
+    def _reading(self, X: Any, scan: bool = True) -> Iterator[tuple[Array, Team]]:
+        require_fitted(self, "coefs_")
         rule.check_parameters(self, INVERSION_RULES)
         with thread_team(self.n_threads) as team, serial_blas():
-            X = check_samples(self, X, team, reset=False, allow_nan=True)
-            yield fitted.fitted_inverter(self, X.dtype, team), fitted.fitted_patterns(self, X)
+            yield check_samples(self, X, team, reset=False, allow_nan=True, scan=scan), team
 
     @property
     def _n_features_out(self) -> int:

@@ -39,6 +39,8 @@ def choose_view(model: Any, output: str, X: Array, columns: Columns) -> View:
 def fill_empty(columns: Columns) -> Columns:
     """Take a column without any value for a constant amid the others."""
     seen = columns.weight > 0
+    if seen.all():
+        return columns
     if not seen.any():
         raise ValueError("X has no values to learn from: all are NaN.")
     typical = columns.mean[seen].mean()

@@ -1,4 +1,4 @@
-"""Products with the table of patterns, for principal components."""
+"""Linear maps of the table of patterns: for principal components, and for linear networks."""
 
 from typing import Any
 
@@ -16,3 +16,16 @@ def scatter(patterns: Any, basis: Array | None, team: object) -> Array:
     D, w = read(patterns)
     D = np.nan_to_num(D)
     return ((w * (D if basis is None else D @ basis)).T @ D).astype(float)
+
+
+def linear_costs(
+    patterns: Any, encoders: Array, decoders: Array, whiteners: Array, mixes: Array, team: object
+) -> Array:
+    def apply(maps: Array, rows: Array) -> Array:
+        return rows @ maps[:, :-1] + maps[:, -1:]
+
+    D, _ = read(patterns)
+    codes = apply(encoders, D)
+    vectors = apply(decoders, codes) - D, codes, apply(whiteners, codes)
+    squares = np.stack([(v**2).sum(axis=2) for v in vectors], axis=2)
+    return apply(mixes.mT, squares).transpose(1, 0, 2).copy()

@@ -1,138 +1,195 @@
-"""Products with the table of patterns D, for principal components."""
+"""Linear maps of the table of patterns D: for principal components, and for linear networks."""
 
 import numpy as np
 
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from fastnn._kernels.common.products cimport (
-    Matrix, matrix, multiply, multiply_add, transposed,
+    Matrix, copy_matrix, matrix, multiply, transpose_square, transposed,
 )
-from fastnn._kernels.generative.patterns cimport Patterns, read_patterns
-from fastnn._kernels.primitives.vectors cimport ceil_div, real, rescale
-from fastnn._kernels.team cimport Task, Team, Worker, chunk_start, interrupted
+from fastnn._kernels.generative.patterns cimport Patterns, read_band, read_patterns
+from fastnn._kernels.generative.scatter cimport Scatter, count_chunks, sum_scatter
+from fastnn._kernels.primitives.vectors cimport LANES, ceil_div, load, padded, real, store, vec
+from fastnn._kernels.team cimport Task, Team, Worker, chunk_start
 
 cdef enum:
-    BLOCK = 48
-    MOST_CHUNKS = 32
-    PANEL = 64
+    BLOCK = 64
+    PANEL = 48
 
 
 cdef struct Job:
     Patterns patterns
-    const real* basis
-    real* scores
-    double* sums
-    Py_ssize_t width, n_chunks
     real missing
+    const real* basis
+    Py_ssize_t width, n_chunks
+    real* scores
+    # Linear networks, whose encoders are the basis
+    const real* decoders
+    const real* whiteners
+    const double* mixes
+    double* costs
+    Py_ssize_t n_networks, n_mixes
 
 
 def project(patterns, const real[:, ::1] basis, real missing, Team team not None):
     """D basis, with NaN counting as `missing`."""
-    cdef Job job = Job(
-        read_patterns(patterns), &basis[0, 0], NULL, NULL, basis.shape[1], 0, missing
-    )
+    cdef Job job = make_job(patterns, missing, &basis[0, 0], basis.shape[1])
     scores = np.empty((job.patterns.n_rows, job.width), patterns.X.dtype)
     cdef real[:, ::1] view = scores
-    job.scores, job.n_chunks = &view[0, 0], ceil_div(job.patterns.n_rows, 4 * BLOCK)
-    run(&job, project_chunk, team)
+    job.scores = &view[0, 0]
+    run(&job, project_chunk, job.width, team)
     return scores
+
+
+def linear_costs(
+    patterns,
+    const real[:, :, ::1] encoders,
+    const real[:, :, ::1] decoders,
+    const real[:, :, ::1] whiteners,
+    const double[:, :, ::1] mixes,
+    Team team not None,
+):
+    """Rows x networks x mixes of |row - decoded code|^2, |code|^2, |whitened code|^2 and 1.
+
+    Each network has three maps, whose last rows are biases. A row with gaps costs NaN.
+    """
+    cdef Job job = make_job(patterns, np.nan, &encoders[0, 0, 0], encoders.shape[2])
+    job.decoders, job.whiteners = &decoders[0, 0, 0], &whiteners[0, 0, 0]
+    job.mixes, job.n_networks, job.n_mixes = &mixes[0, 0, 0], mixes.shape[0], mixes.shape[1]
+    costs = np.empty((job.patterns.n_rows, job.n_networks, job.n_mixes))
+    cdef double[:, :, ::1] view = costs
+    job.costs = &view[0, 0, 0]
+    run(&job, cost_chunk, job.n_networks * (3 * job.width + 8), team)
+    return costs
 
 
 def scatter(patterns, const real[:, ::1] basis, Team team not None):
     """(D basis)' diag(weights) D in float64, with NaN as 0. A basis of None is the identity."""
-    cdef Job job = Job(read_patterns(patterns), NULL, NULL, NULL, patterns.X.shape[1], 0, 0)
+    cdef Scatter job = Scatter(read_patterns(patterns), NULL, NULL, patterns.X.shape[1], 0)
     if basis is not None:
         job.basis, job.width = &basis[0, 0], basis.shape[1]
-    cdef Py_ssize_t size = job.width * job.patterns.n_columns
-    job.n_chunks = min(
-        ceil_div(job.patterns.n_rows, 8 * BLOCK), <Py_ssize_t>MOST_CHUNKS, max(2, (1 << 20) // size)
-    )
-    sums = np.zeros((job.n_chunks, job.width, job.patterns.n_columns))
+    job.n_chunks = count_chunks(&job)
+    sums = np.empty((job.n_chunks, job.width, job.patterns.n_columns))
     cdef double[:, :, ::1] view = sums
     job.sums = &view[0, 0, 0]
-    run(&job, scatter_chunk, team)
-    total = sums.sum(axis=0)
-    sums = view = None  # frees the chunks' sums
-    if basis is None:
-        np.copyto(total, total.T, where=np.tri(job.width, k=-1, dtype=bool))
-    return total
+    with nogil:
+        sum_scatter(&job, team)
+    return sums[0]
 
 
-cdef int run(Job* job, Task task, Team team) except -1:
+cdef Job make_job(patterns, real missing, const real* basis, Py_ssize_t width) except *:
+    cdef Job job
+    job.patterns, job.missing, job.basis, job.width = read_patterns(patterns), missing, basis, width
+    job.n_chunks = ceil_div(job.patterns.n_rows, BLOCK * max(1, 256 // job.patterns.n_columns))
+    return job
+
+
+cdef int run(Job* job, Task task, double cost_per_value, Team team) except -1:
     cdef Py_ssize_t n = job.patterns.n_columns
     with nogil:
         return team.run(
-            task, job, job.n_chunks, job.patterns.n_rows * n * (2.0 * job.width + 8),
-            (BLOCK * (n + job.width) + job.width * n) * sizeof(real),
+            task, job, job.n_chunks, job.patterns.n_rows * (n + 4.0) * (cost_per_value + 8),
+            BLOCK * (padded(n) + job.width + PANEL + 5) * sizeof(real),
         )
 
 
-cdef Matrix read_block(Job* job, Py_ssize_t first, Py_ssize_t end, real* room) noexcept nogil:
-    cdef Patterns p = job.patterns
-    cdef Matrix block = matrix(room, min(<Py_ssize_t>BLOCK, end - first), p.n_columns)
-    cdef Py_ssize_t i, j
-    cdef real value, missing = job.missing
-    for i in range(block.rows):
-        for j in range(p.n_columns):
-            value = (p.X[(first + i) * p.n_columns + j] - p.offset[j]) * p.gain[j]
-            room[i * p.n_columns + j] = value if value == value else missing
+cdef Matrix read_columns(const Job* job, Py_ssize_t first, real* room) noexcept nogil:
+    """A block of patterns, one to a lane, so that vectors are full however narrow the table is."""
+    cdef Py_ssize_t i, j, band, rows = min(<Py_ssize_t>BLOCK, job.patterns.n_rows - first)
+    cdef Matrix block = matrix(room, job.patterns.n_columns, padded(rows))
+    cdef vec[16] square
+    for band in range(ceil_div(rows, LANES)):
+        i, j = band * LANES, 0
+        while j < block.rows:
+            if i + LANES <= rows:
+                read_band(&job.patterns, first + i, LANES, j, job.missing, square, 1)
+            else:
+                memset(square, 0, sizeof(square))
+                read_band(&job.patterns, first + i, rows - i, j, job.missing, square, 1)
+            transpose_square(room + j * block.columns + i, block.columns, <real*>square, LANES)
+            j += LANES
     return block
 
 
 cdef void project_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Job* job = <Job*>argument
-    cdef Py_ssize_t first = chunk * 4 * BLOCK, end = min(job.patterns.n_rows, first + 4 * BLOCK)
-    cdef Matrix block
-    while first < end:
-        block = read_block(job, first, end, <real*>worker.scratch)
-        multiply(
-            matrix(job.scores + first * job.width, block.rows, job.width), block,
-            matrix(job.basis, block.columns, job.width), NULL,
-        )
-        first += BLOCK
-
-
-cdef void scatter_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Job* job = <Job*>argument
-    cdef Py_ssize_t i, n_blocks = 0, n = job.patterns.n_columns
-    cdef Py_ssize_t first = chunk_start(chunk, job.n_chunks, job.patterns.n_rows)
-    cdef Py_ssize_t end = chunk_start(chunk + 1, job.n_chunks, job.patterns.n_rows)
+    cdef Py_ssize_t block, rows, n_blocks = ceil_div(job.patterns.n_rows, BLOCK)
     cdef real* room = <real*>worker.scratch
-    cdef Matrix block, scores, recent = matrix(room + BLOCK * (n + job.width), job.width, n)
-    cdef double* sums = job.sums + chunk * job.width * n
-    while first < end and not interrupted(worker):
-        block = read_block(job, first, end, room)
-        scores = matrix(room + BLOCK * n, block.rows, job.width)
-        if job.basis:
-            multiply(scores, block, matrix(job.basis, n, job.width), NULL)
-        elif job.patterns.weights:
-            memcpy(scores.data, room, block.rows * n * sizeof(real))
-        else:
-            scores = block
-        if job.patterns.weights:
-            for i in range(block.rows):
-                rescale(scores.data + i * job.width, job.patterns.weights[first + i], job.width)
-        if n_blocks % 16 == 0:
-            memset(recent.data, 0, job.width * n * sizeof(real))
-        if job.basis:
-            multiply_add(recent, transposed(scores), block)
-        else:
-            add_upper_half(recent, scores, block)
-        first, n_blocks = first + BLOCK, n_blocks + 1
-        # Long sums in float32 would lose the small components.
-        if n_blocks % 16 == 0 or first >= end:
-            for i in range(job.width * n):
-                sums[i] += recent.data[i]
-
-
-cdef void add_upper_half(Matrix out, Matrix a, Matrix b) noexcept nogil:
-    """out += a' b, in panels of columns that end at the diagonal."""
-    cdef Py_ssize_t width, j = 0, n = out.columns
-    while j < n:
-        width = min(<Py_ssize_t>PANEL, n - j)
-        multiply_add(
-            Matrix(out.data + j, j + width, width, n, 1),
-            Matrix(a.data, j + width, a.rows, 1, n),
-            Matrix(b.data + j, b.rows, width, n, 1),
+    cdef Matrix D, scores
+    for block in range(
+        chunk_start(chunk, job.n_chunks, n_blocks), chunk_start(chunk + 1, job.n_chunks, n_blocks)
+    ):
+        D = read_columns(job, block * BLOCK, room + BLOCK * job.width)
+        scores = matrix(room, job.width, D.columns)
+        multiply(scores, transposed(matrix(job.basis, D.rows, job.width)), D, NULL)
+        rows = min(<Py_ssize_t>BLOCK, job.patterns.n_rows - block * BLOCK)
+        copy_matrix(
+            matrix(job.scores + block * BLOCK * job.width, rows, job.width), transposed(scores)
         )
+
+
+cdef void cost_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Job* job = <Job*>argument
+    cdef Py_ssize_t block, net, i, m, n = job.patterns.n_columns, k = job.width
+    cdef Py_ssize_t n_blocks = ceil_div(job.patterns.n_rows, BLOCK)
+    cdef Py_ssize_t step = job.n_networks * job.n_mixes
+    cdef real* squares = <real*>worker.scratch
+    cdef real* panel = squares + 3 * BLOCK
+    cdef const double* mix
+    cdef double* out
+    cdef Matrix D, codes
+    for block in range(
+        chunk_start(chunk, job.n_chunks, n_blocks), chunk_start(chunk + 1, job.n_chunks, n_blocks)
+    ):
+        D = with_ones(read_columns(job, block * BLOCK, panel + BLOCK * (PANEL + k + 1)))
+        codes = matrix(panel + BLOCK * PANEL, k, D.columns)
+        for net in range(job.n_networks):
+            multiply(codes, transposed(matrix(job.basis + net * (n + 1) * k, n + 1, k)), D, NULL)
+            memset(squares, 0, 3 * BLOCK * sizeof(real))
+            add_mapped(squares, codes, job.decoders + net * (k + 1) * n, n, D.data, panel)
+            add_squares(squares + BLOCK, codes, NULL)
+            add_mapped(
+                squares + 2 * BLOCK, codes, job.whiteners + net * (k + 1) * k, k, NULL, panel
+            )
+            for m in range(net * job.n_mixes, (net + 1) * job.n_mixes):
+                mix, out = job.mixes + 4 * m, job.costs + block * BLOCK * step + m
+                for i in range(min(<Py_ssize_t>BLOCK, job.patterns.n_rows - block * BLOCK)):
+                    out[i * step] = (
+                        mix[0] * squares[i] + mix[1] * squares[BLOCK + i]
+                        + mix[2] * squares[2 * BLOCK + i] + mix[3]
+                    )
+
+
+cdef inline Matrix with_ones(Matrix m) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(m.columns):
+        m.data[m.rows * m.columns + i] = 1
+    return matrix(m.data, m.rows + 1, m.columns)
+
+
+cdef void add_mapped(
+    real* sums, Matrix codes, const real* weights, Py_ssize_t n, const real* targets, real* panel
+) noexcept nogil:
+    """Add each column's |weights' code + bias - target|^2."""
+    cdef Py_ssize_t j = 0
+    cdef Matrix out
+    codes = with_ones(codes)
+    while j < n:
+        out = matrix(panel, min(<Py_ssize_t>PANEL, n - j), codes.columns)
+        multiply(out, Matrix(<real*>weights + j, out.rows, codes.rows, 1, n), codes, NULL)
+        add_squares(sums, out, targets + j * codes.columns if targets else NULL)
         j += PANEL
+
+
+cdef inline void add_squares(real* sums, Matrix m, const real* targets) noexcept nogil:
+    cdef Py_ssize_t i, j = 0
+    cdef vec x, total
+    while j < m.columns:
+        total = load(sums + j)
+        for i in range(m.rows):
+            x = load(m.data + i * m.columns + j)
+            if targets:
+                x -= load(targets + i * m.columns + j)
+            total += x * x
+        store(sums + j, total)
+        j += LANES
