@@ -175,6 +175,19 @@ def test_exit_codes_of_the_real_command(tmp_path):
     assert (absent.returncode, absent.stderr.count("\n")) == (1, 1)
 
 
+def test_the_real_command_does_without_pandas(command, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    frame = pd.DataFrame({"x": [0, 1, 5, 6], "kind": list("aabb")})
+    frame.to_parquet("data.parquet")
+    fitted = real("fit", "MLPClassifier", "data.parquet", "--target", "kind", "-o", "m.npz")
+    frame.to_csv("data.csv", index=False)
+    applied = real("predict", "m.npz", "data.csv")
+    assert applied.stdout.replace('"', "").split() == ["kind", *"aabb"]
+    for imports in (fitted.stderr, applied.stderr):
+        assert "sklearn.base" in imports
+        assert "pandas.core" not in imports
+
+
 def test_help_loads_nothing_slow(monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     shown = real("fit", "--help")

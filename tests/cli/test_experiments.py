@@ -193,6 +193,17 @@ def test_a_run_that_kills_its_process_fails_alone(study, command, monkeypatch):
     assert set(runs.n_threads.dropna()) == {2}
 
 
+@pytest.mark.parametrize("forks", sorted({workers.FORKS, False}))
+def test_workers_give_the_same_scores(study, command, monkeypatch, forks):
+    monkeypatch.setattr(workers, "FORKS", forks)
+    monkeypatch.setattr(workers, "available_cores", lambda: 2)
+    command(RUN)
+    command("run study/e.toml -o other")
+    here, there = (pd.read_csv(f"{folder}/results.csv") for folder in ("out", "other"))
+    assert here.accuracy.tolist() == there.accuracy.tolist()
+    assert set(there.n_threads) == {1}
+
+
 def wait_for(condition):
     deadline = time.monotonic() + 120
     while not condition():
@@ -204,6 +215,11 @@ def has_ended(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
     return True
+
+
+def has_forked(process):
+    with suppress(psutil.NoSuchProcess):
+        return any(child.cmdline() == process.cmdline() for child in process.children())
 
 
 def stop_the_real_command(when, send, sign):
@@ -224,16 +240,12 @@ def stop_the_real_command(when, send, sign):
         return code, process.stderr.read()
 
 
-@pytest.mark.skipif(workers.available_cores() < 2, reason="one core starts no workers")
+@pytest.mark.skipif(workers.available_cores() < 2 or not workers.FORKS, reason="nothing forks")
 @pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGKILL])
 def test_stopping_while_the_workers_start(study, sign):
-    def is_importing(process):
-        with suppress(psutil.NoSuchProcess):
-            return "LokyProcess" in str(process.cmdline()) and process.memory_info().rss > 40e6
-
     study(text=ENDLESS)
     send = os.killpg if sign == signal.SIGINT else os.kill
-    found = stop_the_real_command(lambda p: any(map(is_importing, p.children())), send, sign)
+    found = stop_the_real_command(has_forked, send, sign)
     assert sign != signal.SIGINT or found == (130, "fastnn: interrupted.\n")
 
 

@@ -8,12 +8,15 @@ from importlib import import_module
 from typing import Any
 
 from fastnn.cli.arguments import make_parser
+from fastnn.cli.start import hasten
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0, or 1 after an error, or 130 after Ctrl-C. A wrong command line exits with 2."""
     arguments = make_parser().parse_args(argv)
     module, _, function = arguments.handler.partition(":")
+    if argv is None:  # the process is ours
+        hasten(needs_pandas=module != "models")
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = _show_note

@@ -1,18 +1,22 @@
 """Where runs are done: in processes on this machine, or on a Dask cluster."""
 
+import multiprocessing
 import os
 import signal
+import sys
 import time
 import warnings
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import FIRST_COMPLETED, CancelledError, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from multiprocessing import resource_tracker
 from threading import Thread
 from typing import Any, TypeAlias
 
-from joblib import Parallel, delayed, parallel_config
+from joblib.externals import loky
+from threadpoolctl import threadpool_limits
 
 import fastnn
 from fastnn._core.extras import import_extra
@@ -21,6 +25,9 @@ from fastnn.experiments.data import Data
 from fastnn.experiments.runs import Outcome, Run, execute, failure
 
 Outcomes: TypeAlias = Generator[Outcome, None, None]
+# A forked worker shares the data, and saves a second of imports. Only Linux forks safely.
+FORKS = sys.platform == "linux"
+_data: Data  # in a worker
 
 
 def on_this_machine(runs: Sequence[Run], data: Data, jobs: int | None) -> Outcomes:
@@ -36,7 +43,7 @@ def on_this_machine(runs: Sequence[Run], data: Data, jobs: int | None) -> Outcom
         batch = list(pending.values())[: 1 if n_suspects else None]
         n_suspects = max(n_suspects - 1, 0)
         try:
-            for key, record in _in_processes(batch, data, max(jobs, 2), cores // jobs):
+            for key, record in _in_processes(batch, data, min(jobs, len(batch)), cores // jobs):
                 del pending[key]
                 yield key, record
         except BrokenProcessPool:
@@ -47,29 +54,28 @@ def on_this_machine(runs: Sequence[Run], data: Data, jobs: int | None) -> Outcom
 
 
 def _in_processes(runs: Sequence[Run], data: Data, jobs: int, n_threads: int) -> Outcomes:
-    with ExitStack() as stack:
-        with parallel_config("loky", inner_max_num_threads=n_threads), _ctrl_c_held_back():
-            outcomes = Parallel(
-                jobs,
-                return_as="generator_unordered",
-                batch_size=1,
-                initializer=_follow,
-                initargs=(os.getpid(),),
-            )(delayed(execute)(run, data, n_threads) for run in runs)
-            stack.callback(_cancel, outcomes)
-        for outcome in outcomes:  # noqa: UP028  (yield from would close it, with the warning)
-            yield outcome
-
-
-def _cancel(outcomes: Outcomes) -> None:
-    with warnings.catch_warnings(action="ignore"):  # that the remaining tasks are cancelled
-        outcomes.close()
+    """Twice as many runs as workers are under way, so only these can have killed one."""
+    context = multiprocessing.get_context("fork") if FORKS else None
+    start = {"initializer": _start_worker, "initargs": (os.getpid(), data, n_threads)}
+    pool = loky.ProcessPoolExecutor(jobs, context=context, **start)
+    futures = (pool.submit(_execute_here, run, n_threads) for run in runs)
+    try:
+        with _ctrl_c_held_back():
+            under_way = set(islice(futures, 2 * jobs))
+        while under_way:
+            ended, under_way = wait(under_way, return_when=FIRST_COMPLETED)
+            for future in sorted(ended, key=lambda future: bool(future.exception())):
+                yield future.result()
+            under_way.update(islice(futures, len(ended)))
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 @contextmanager
 def _ctrl_c_held_back() -> Iterator[None]:
     """Processes that start meanwhile inherit this, and leave Ctrl-C to their parent."""
-    resource_tracker.ensure_running()  # its start would unblock the signal
+    if not FORKS:
+        resource_tracker.ensure_running()  # its start would unblock the signal
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
@@ -77,15 +83,21 @@ def _ctrl_c_held_back() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _follow(parent: int) -> None:
-    """Do not outlive the parent."""
+def _start_worker(parent: int, data: Data, n_threads: int) -> None:
+    global _data
+    _data = data
+    threadpool_limits(n_threads)
 
-    def watch() -> None:
+    def end_with_the_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
         os._exit(1)
 
-    Thread(target=watch, daemon=True).start()
+    Thread(target=end_with_the_parent, daemon=True).start()
+
+
+def _execute_here(run: Run, n_threads: int) -> Outcome:
+    return execute(run, _data, n_threads)
 
 
 def on_cluster(runs: Sequence[Run], data: Data, scheduler: Any) -> Outcomes:
