@@ -1,5 +1,6 @@
 """Competitive networks. A peer that is not installed is left out."""
 
+from contextlib import redirect_stdout
 from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -23,6 +24,11 @@ def beside(name, ours, library, make_call):
     if not find_spec(library):
         return Race(name, ours)
     return Race(name, ours, library, make_call(import_module(library)))
+
+
+def quietly(function, *arguments):
+    with redirect_stdout(None):
+        function(*arguments)
 
 
 def draw_map(X, rng, **options):
@@ -78,7 +84,7 @@ def online_map(X, y, rng):
     som = make()
     yield beside(
         f"{name} online euclidean", partial(som.fit, X), "numbasom",
-        lambda library: partial(library.SOM(som.shape).train, X, len(X)),
+        lambda library: partial(quietly, library.SOM(som.shape).train, X, len(X)),
     )  # fmt: skip
     for key, value in [
         ("metric", "cosine"),

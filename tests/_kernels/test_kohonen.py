@@ -3,7 +3,8 @@ import pytest
 from scipy import sparse
 
 from fastnn.competitive.grid import NEIGHBORHOODS, Grid
-from fastnn.competitive.space import COSINE, DOT, EUCLIDEAN, MANHATTAN, Space, directions
+from fastnn.competitive.space import COSINE, DOT, EUCLIDEAN, MANHATTAN, Space
+from fastnn.reference.spaces import enter
 from tests.twins import SIZES, assert_twins
 
 
@@ -43,7 +44,7 @@ def test_far_from_the_origin(build, dtype, rng):
 def test_sparse_steps(build, dtype, rng, metric):
     for i, n_units in enumerate(SIZES):
         X = rng.normal(size=(30, 20)) * (rng.random((30, 20)) < 0.2)
-        X = sparse.csr_array(directions(X) if metric == COSINE else X, dtype=dtype)
+        X = sparse.csr_array(enter(X, Space(metric)), dtype=dtype)
         rates, radii = (rng.random((2, 40)) * [[0.5], [3]]).astype(dtype)
         rates[-3], radii[-3] = 1, 0
         assert_twins(

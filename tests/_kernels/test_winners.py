@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from fastnn._core.kernels import kernels
-from fastnn.competitive.space import COSINE, DOT, EUCLIDEAN, MANHATTAN, Space, directions
+from fastnn.competitive.space import COSINE, DOT, EUCLIDEAN, MANHATTAN, Space
 from fastnn.reference import winners as reference
+from fastnn.reference.spaces import enter
 from tests.twins import SIZES, assert_close, assert_twins
 
 PLAIN = Space(EUCLIDEAN)
@@ -15,7 +16,7 @@ def problems(rng, dtype, metric):
         prototypes = rng.normal(size=(rng.choice(SIZES), width)).astype(dtype)
         scaling = rng.uniform(0.5, 2, (2, width)).astype(dtype) if width % 2 else ()
         if metric == COSINE:
-            X[0], prototypes = 0, directions(prototypes)
+            X[0], prototypes = 0, enter(prototypes, Space(COSINE))
         elif width % 3 == 0:
             X[rng.random(X.shape) < 0.3 / width] = np.nan
         yield X, Space(metric, *scaling), prototypes
@@ -30,13 +31,17 @@ def test_search(build, dtype, rng, metric):
 
 
 @pytest.mark.parametrize("metric", [EUCLIDEAN, COSINE])
-def test_unit_sums(build, dtype, rng, metric):
+def test_totals(build, dtype, rng, metric):
     for X, space, prototypes in problems(rng, dtype, metric):
         X = np.tile(X, (rng.choice([1, 60]), 1))
-        units = rng.integers(len(prototypes), size=len(X), dtype=np.int32)
         weights = rng.random(len(X)).astype(dtype) if len(X) % 2 else None
-        gaps = np.isnan(X).any()
-        assert_twins("winners.unit_sums", dtype, X, space, units, weights, len(prototypes), gaps)
+        assert_twins("winners.totals", dtype, X, space, prototypes, weights, np.isnan(X).any())
+
+
+@pytest.mark.parametrize("n_units", [9, 40], ids=["in bands of rows", "in groups of units"])
+def test_totals_shared_between_threads(build, dtype, rng, n_units):
+    X = rng.integers(9, size=(5000, 70)).astype(dtype)
+    assert_twins("winners.totals", dtype, X, PLAIN, X[:n_units].copy(), None, False)
 
 
 @pytest.mark.parametrize("k", [1, 2])

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
+from fastnn._core.kernels import kernels
 from fastnn.competitive.grid import Grid
 
 GRIDS = [
@@ -29,11 +30,13 @@ def test_every_hexagon_has_six_neighbours_at_distance_one(shape):
 
 
 @pytest.mark.parametrize("grid", GRIDS, ids=str)
-def test_edges_and_smoothing_follow_the_positions(grid, rng):
-    apart, values = distances(grid), rng.random((grid.size, 3))
+def test_edges_and_smoothing_follow_the_positions(grid, rng, team):
+    apart, totals = distances(grid), rng.random((grid.size, 5))
     assert_allclose(grid.edges(), np.nonzero(np.triu(np.isclose(apart, 1))))
-    for radius in 0.6, 1, np.sqrt(3), 2:
+    smoothed_means, before = kernels("smoothing", float).smoothed_means, np.zeros((grid.size, 3))
+    for radius in 1e-3, 0.6, 1, np.sqrt(3), 2:
         bell, disc = np.exp(-((apart / radius) ** 2) / 2), apart < radius + 1e-9
-        assert_allclose(grid.smooth(values, "gaussian", radius), bell @ values)
-        assert_allclose(grid.smooth(values, "bubble", radius), disc @ values)
-    assert_allclose(grid.smooth(values, "gaussian", 0), values)
+        for name, h in ("gaussian", bell), ("bubble", disc):
+            neighborhood = grid.for_kernel(name, 1, float)
+            means = smoothed_means(totals, before, None, None, neighborhood, radius, team)
+            assert_allclose(means, h @ totals[:, :3] / (h @ totals[:, 3:4]))

@@ -29,6 +29,9 @@ vector_modules = [
   'competitive/bits',
   'competitive/kohonen',
   'competitive/lvq',
+  'competitive/schedules',
+  'competitive/smoothing',
+  'competitive/spaces',
   'competitive/sparse_winners',
   'competitive/winners',
 ]

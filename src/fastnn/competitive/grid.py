@@ -1,8 +1,8 @@
-"""The grid of a map: where its units lie, which are neighbours, and smoothing over them."""
+"""The grid of a map: where its units lie, and which are neighbours."""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from fastnn._core.types import Array
 
 NEIGHBORHOODS = ("gaussian", "bubble", "mexican_hat")
-ON_THE_RIM = 1.000001  # a unit at exactly the radius is inside, whatever the rounding
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,10 @@ class Grid:
     def periods(self) -> tuple[float, float]:
         return (self.n_columns, self.n_rows) if self.toroidal else (math.inf, math.inf)
 
-    @cached_property
+    @property
     def places(self) -> Array:
         """The units' columns and rows, 2 x units. Unlike the positions, these are exact."""
-        rows, columns = np.divmod(np.arange(self.size), self.n_columns)
-        return np.array([columns + self.hexagonal * (rows % 2) / 2, rows])
+        return _places(self)
 
     @property
     def positions(self) -> Array:
@@ -68,40 +66,8 @@ class Grid:
         kind, places = NEIGHBORHOODS.index(neighborhood), self.places.astype(dtype)
         return kind, neighbor_rate, *self.periods, self.row_spacing_squared, places
 
-    def smooth(self, values: Array, neighborhood: str, radius: float) -> Array:
-        """For each unit, the sum of all units' rows of `values` times the neighbourhood."""
-        table = values.reshape(self.n_rows, self.n_columns, -1)
-        smooth = self._gaussian if neighborhood == "gaussian" else self._bubble
-        return smooth(table, min(max(radius, 1e-6), 1e9) ** 2).reshape(values.shape)
 
-    def _gaussian(self, table: Array, square: float) -> Array:
-        """It is a product of one bell per axis, so the axes are smoothed in turn."""
-
-        def bell(apart: Array) -> Array:
-            # Cut where a product of two could become denormal.
-            return np.exp(-np.minimum(apart / (2 * square), 230)) * (apart < 460 * square)
-
-        down, flat = bell(self._apart(1)), (self.n_rows, -1)
-        if not self.hexagonal:
-            return down @ (bell(self._apart(0)) @ table).reshape(flat)
-        smoothed = np.empty_like(table).reshape(flat)
-        for parity in range(min(self.n_rows, 2)):
-            lines = np.empty_like(table)
-            for source in 0, 1:
-                lines[source::2] = bell(self._apart(0, (parity - source) / 2)) @ table[source::2]
-            smoothed[parity::2] = down[parity::2] @ lines.reshape(flat)
-        return smoothed
-
-    def _bubble(self, table: Array, square: float) -> Array:
-        smoothed, down = np.empty_like(table), self._apart(1)
-        shifts = np.arange(self.n_rows) % 2 * self.hexagonal  # in half steps
-        across = np.array([self._apart(0, shift) for shift in (-0.5, 0, 0.5)])
-        for row, near in enumerate(down < ON_THE_RIM * square):
-            apart = across[shifts[row] - shifts[near] + 1] + down[row, near, None, None]
-            smoothed[row] = ((apart < ON_THE_RIM * square).astype(float) @ table[near]).sum(axis=0)
-        return smoothed
-
-    def _apart(self, axis: int, shift: float = 0) -> Array:
-        """The squared distances between the columns (axis 0) or the rows (axis 1)."""
-        line = np.arange(self.n_rows if axis else self.n_columns)
-        return self._squared_steps(line[:, None] + shift - line, axis)
+@lru_cache(maxsize=4)
+def _places(grid: Grid) -> Array:
+    rows, columns = np.divmod(np.arange(grid.size), grid.n_columns)
+    return np.array([columns + grid.hexagonal * (rows % 2) / 2, rows])

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from fastnn._core.epochs import Epochs, run_epochs, start_history
+from fastnn._core.kernels import kernels
 from fastnn._core.lazy import is_dask, lazy_on_dask, refuse_dask
+from fastnn._core.linear_maps import require_fitted
 from fastnn._core.parameters import NON_NEGATIVE, Rule, check_parameters, number, one_of
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, thread_team
@@ -24,14 +25,13 @@ from fastnn._core.validation import (
     require_memory,
 )
 from fastnn.competitive.fitting import checked_scaling
-from fastnn.competitive.rows import Rows, Totals, blank_rows
+from fastnn.competitive.rows import Rows, blank_rows
 from fastnn.competitive.schedules import (
     SCHEDULE_EPOCHS,
     constant_or_pair,
     fix_schedule,
     presentations,
-    step_rates,
-    value_at,
+    value_in_epoch,
 )
 from fastnn.competitive.space import DOT, METRICS, Space
 from fastnn.competitive.sparse_rows import SparseRows, is_very_sparse
@@ -114,7 +114,9 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """The mean distance, not squared, from a row to its winner."""
         with thread_team(self.n_threads) as team:
             rows, space, prototypes = self._census(X, team, sample_weight)
-            parts = (space.distances(found[:, 0]) for _, found in rows.nearest(space, prototypes))
+            parts = (
+                space.distances(found[:, 0], team) for _, found in rows.nearest(space, prototypes)
+            )
             return rows.average(parts)
 
     def score(
@@ -132,11 +134,7 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     @abstractmethod
     def _neighborhood(self, dtype: Any) -> tuple[tuple[Any, ...], Any]:
-        """The neighbourhood as the online kernel takes it, and the schedule of its radius."""
-
-    def _smooth(self, totals: Totals) -> tuple[Array, Array]:
-        """The sums and counts whose ratio is each unit's next prototype."""
-        return totals.sums, totals.counts
+        """The neighbourhood as the kernels take it, and the schedule of its radius."""
 
     def _revive(self, rows: Rows, wins: Array) -> None:
         """After an epoch, deal with the units that won nothing."""
@@ -174,16 +172,20 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return self
 
     def _batch_epochs(self, rows: Rows) -> Epochs:
+        smoothed_means, weight = kernels("smoothing", float).smoothed_means, rows.weight
         while True:
             space, prototypes = self._state(rows.dtype)
-            totals = rows.totals(space, prototypes)
-            sums, counts = self._smooth(totals)
-            means = np.divide(sums, np.where(counts > 0, counts, 1), out=np.empty_like(prototypes))
-            self.prototypes_ = space.leave(means)
-            if not counts.all():
-                np.copyto(self.prototypes_, prototypes, where=counts == 0)
-            self._revive(rows, totals.counts[:, 0])
-            yield totals.loss / totals.weight
+            totals, (neighborhood, radius) = (
+                rows.totals(space, prototypes),
+                self._neighborhood(float),
+            )
+            scaling = (None if part is None else part.astype(float) for part in space[1:3])
+            radius = value_in_epoch(self, radius, rows.team)
+            self.prototypes_ = smoothed_means(
+                totals, prototypes, *scaling, neighborhood, radius, rows.team
+            )
+            self._revive(rows, totals[:, rows.shape[1]])
+            yield space.loss(totals[:, -1].sum()) / weight
 
     def _online_epochs(self, rows: Rows, mode: str) -> Epochs:
         while True:
@@ -196,14 +198,15 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             biases = (biases * zoom * bool(self.conscience)).astype(dtype)
             conscience = (self.conscience * zoom, self.conscience_decay, biases)
             loss = 0.0
-            for run, progress, weights in presentations(self, rows.shape[0], rows.weights, size):
-                rates = step_rates(self.learning_rate, progress, weights, dtype)
-                radii = value_at(radius, progress).astype(dtype)
+            for run in presentations(self, rows, size):
+                rates, radii = run.values(self.learning_rate, dtype), run.values(radius, dtype)
+                if run.weights is not None:  # a row of weight k pulls as far as k presentations
+                    rates = (1 - (1 - rates.astype(float)) ** run.weights).astype(dtype)
                 winners, measures = steps(
-                    run, moving, rates, radii, neighborhood, conscience, rows.team
+                    run.order, moving, rates, radii, neighborhood, conscience, rows.team
                 )
                 wins += np.bincount(winners, minlength=len(wins))
-                loss += space.loss(measures, weights)
+                loss += space.loss(run.total(measures))
             if not np.isfinite(moving).all():
                 yield math.inf
             self.prototypes_ = space.leave(moving).astype(rows.dtype, copy=False)
@@ -223,14 +226,14 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return (SparseRows if is_very_sparse(X) else Rows)(X, weights, gaps, team)
 
     def _state(self, dtype: Any) -> tuple[Space, Array]:
-        check_is_fitted(self)
+        require_fitted(self, "prototypes_")
         METRIC.check("metric", self.metric)
         shape = (self._count_units(), self.n_features_in_)
         prototypes = check_shaped("prototypes_", self.prototypes_, shape, dtype)
         return Space.around(prototypes, self.metric, *checked_scaling(self)), prototypes
 
     def _query(self, X: Any, team: Team, sample_weight: Any = None) -> tuple[Rows, Space, Array]:
-        check_is_fitted(self)
+        require_fitted(self, "prototypes_")
         rows = self._rows(X, sample_weight, team, reset=False)
         return rows, *self._state(rows.dtype)
 

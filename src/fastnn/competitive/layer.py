@@ -144,7 +144,8 @@ class CompetitiveLayer(ClusterMixin, KohonenNetwork):
         points, _, space = self._sample(rows)
         winners, plain = kernels("winners", rows.dtype), (space.metric, None, None)
         prototypes = self.prototypes_.copy()
-        _, apart = winners.nearest(points, plain, space.targets(prototypes[wins > 0]), 1, rows.team)
+        taken = space.targets(prototypes[wins > 0], rows.team)
+        _, apart = winners.nearest(points, plain, taken, 1, rows.team)
         for unit in np.flatnonzero(wins == 0):
             farthest = points[[apart.argmax()]]
             prototypes[unit] = space.leave(farthest)[0]

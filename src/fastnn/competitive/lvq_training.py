@@ -11,7 +11,7 @@ from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped, make_rng, require_memory
 from fastnn.competitive.fitting import checked_scaling, chosen_scaling, prototype_labels
 from fastnn.competitive.rows import Rows
-from fastnn.competitive.schedules import Schedule, presentations, value_at
+from fastnn.competitive.schedules import Schedule, ends, presentations
 from fastnn.competitive.space import Space
 from fastnn.competitive.starts import cluster_centres
 
@@ -102,7 +102,7 @@ def prepare_metric(model: Any, rows: Rows) -> None:
 def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
     steps, dtype, width = kernels("lvq", rows.dtype).online_steps, rows.dtype, rows.shape[1]
     schedule = RULES[model.rule] if isinstance(model.learning_rate, str) else model.learning_rate
-    cap = float(value_at(schedule, 0))
+    cap = ends(schedule)[0]
     schedule, most = (1, 1 / (cap or 1)) if model.rule == "olvq1" else (schedule, 1)
     least = LEAST_SHARE * cap if isinstance(model.learning_rate, str) else 0
     ratio = (1 - model.window) / (1 + model.window)
@@ -117,16 +117,16 @@ def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
         if model.unit_rates_ is not None:
             unit_rates[: len(model.unit_rates_)] = model.unit_rates_
         loss, count = 0.0, 0
-        for run, progress, weights in presentations(model, len(codes), rows.weights, size):
-            weights = np.ones(1) if weights is None else weights
-            rates = np.minimum(value_at(schedule, progress).clip(least) * weights, most).astype(
-                dtype
-            )
+        for run in presentations(model, rows, size):
+            rates = run.values(schedule, dtype)
+            np.maximum(rates, least, out=rates)
+            if run.weights is not None:
+                rates = np.minimum(rates * run.weights, most).astype(dtype)
             losses = steps(
-                rows.X, space, codes, run, rates, rule, moving, labels, unit_rates, omega,
+                rows.X, space, codes, run.order, rates, rule, moving, labels, unit_rates, omega,
                 rows.team,
             )  # fmt: skip
-            loss, count = loss + float((losses * weights).sum()), count + len(run)
+            loss, count = loss + run.total(losses), count + len(losses)
             if model.rule == "gmlvq":
                 omega /= np.sqrt(np.square(omega).sum())
         moved = space.leave(moving)

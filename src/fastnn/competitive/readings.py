@@ -11,11 +11,10 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.parameters import integer, sequence_of
-from fastnn._core.threads import thread_team
+from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array
 from fastnn.competitive.grid import Grid
 from fastnn.competitive.kohonen import KohonenNetwork
-from fastnn.competitive.rows import blank_rows
 from fastnn.competitive.space import DOT, MANHATTAN
 
 SHAPE = sequence_of(integer(1), 2)
@@ -43,7 +42,7 @@ class MapReadings(KohonenNetwork):
     def u_matrix(self) -> Array:
         """Each unit's mean distance from the four or six units beside it, under the metric."""
         space, prototypes = self._state(np.float64)
-        targets, (units, others) = space.targets(prototypes), self._grid().edges()
+        targets, (units, others) = space.targets(prototypes, Team()), self._grid().edges()
         measures, step = np.empty(len(units)), 1 + CACHED_VALUES // targets.shape[1]
         for part in (slice(start, start + step) for start in range(0, len(units), step)):
             a, b = targets[units[part]], targets[others[part]]
@@ -53,7 +52,7 @@ class MapReadings(KohonenNetwork):
                 a -= b
                 b = np.sign(a) if space.metric == MANHATTAN else a
                 measures[part] = np.einsum("ij,ij->i", a, b)
-        lengths = np.tile(space.distances(measures), 2)
+        lengths = np.tile(space.distances(measures, Team()), 2)
         ends, size = np.concatenate([units, others]), len(targets)
         means = np.bincount(ends, lengths, size) / np.bincount(ends, minlength=size).clip(1)
         return means.reshape(self.shape_)
@@ -82,8 +81,8 @@ class MapReadings(KohonenNetwork):
         votes = sparse.csr_array((np.ones(len(units)), (units, codes)), shape=shape)
         majority, won = np.ravel(votes.argmax(axis=1)), np.diff(votes.indptr) > 0
         if not won.all():
-            targets = space.targets(prototypes)
             with thread_team(self.n_threads) as team:
+                targets = space.targets(prototypes, team)
                 nearest, _ = kernels("winners", rows.dtype).nearest(
                     targets[~won], (space.metric, None, None), targets[won], 1, team
                 )
@@ -97,7 +96,7 @@ class MapReadings(KohonenNetwork):
         under the cosine. ``cluster_units(...).ravel()[predict(X)]`` gives the clusters of rows.
         """
         space, prototypes = self._state(np.float64)
-        labels = clone(clusterer).fit_predict(space.targets(prototypes) / space.zoom)
+        labels = clone(clusterer).fit_predict(space.targets(prototypes, Team()) / space.zoom)
         return np.reshape(labels, self.shape_)
 
     def impute(self, X: ArrayLike) -> Array:
@@ -107,14 +106,9 @@ class MapReadings(KohonenNetwork):
         """
         with thread_team(self.n_threads) as team:
             rows, space, prototypes = self._query(X, team)
-            filled, units = np.empty(rows.shape, rows.dtype), rows.labels(space, prototypes)
-        mean, size = prototypes.mean(axis=0, dtype=float), max(2**20 // filled.shape[1], 1)
-        for start in range(0, len(filled), size):
-            block = filled[start : start + size]
-            block[:] = rows.take(slice(start, start + size))
-            block[blank_rows(block)] = mean
-            np.copyto(block, prototypes[units[start : start + size]], where=np.isnan(block))
-        return filled
+            units, fill = rows.labels(space, prototypes), kernels("spaces", rows.dtype).fill_gaps
+            mean = prototypes.mean(axis=0, dtype=float).astype(rows.dtype)
+            return fill(rows.take(slice(None)), prototypes, units, mean, team)
 
     def _grid(self) -> Grid:
         if not hasattr(self, "shape_"):

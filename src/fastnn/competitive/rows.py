@@ -2,8 +2,8 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar
+from functools import reduce
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -20,24 +20,12 @@ BLOCK_ROWS = 2**18
 BLOCK_VALUES = 2**21  # of a sparse matrix that are made dense at a time
 
 
-class Totals(NamedTuple):
-    """What a batch epoch needs to know of the rows. Those of two blocks add up."""
-
-    sums: Array  # units x columns: the weighted sum of each unit's rows, in the space
-    counts: Array  # their weight: units x 1, or units x columns if values may be missing
-    loss: float
-    weight: float
-
-    def plus(self, other: "Totals") -> "Totals":
-        return Totals._make(map(operator.add, self, other))
-
-
 class Rows:
     """A checked array or CSR matrix, with its weights. `gaps` says that it may hold NaN.
 
-    Batch training and its start use only `shape`, `dtype`, `gaps`, `team`, `find_gaps`, `totals`,
-    `columns` and `sample`. The last three rest on `fold` and `take`, which rows that are stored
-    elsewhere can provide in their own way.
+    Batch training and its start use only `shape`, `dtype`, `gaps`, `team`, `weight`, `find_gaps`,
+    `totals`, `columns` and `sample`. The last three rest on `fold` and `take`, which rows that are
+    stored elsewhere can provide in their own way.
     """
 
     def __init__(self, X: Any, weights: Array | None, gaps: bool, team: Team) -> None:
@@ -69,9 +57,21 @@ class Rows:
             return bool(np.isnan(self.X.data).any())
         return not kernels("columns", self.dtype).all_finite(self.X, False, self.team)
 
-    def totals(self, space: Space, prototypes: Array) -> Totals:
-        function = partial(block_totals, space, space.targets(prototypes), self.gaps)
-        return self.fold(function, Totals.plus)
+    def totals(self, space: Space, prototypes: Array) -> Array:
+        """For each unit, in the space: the weighted sum of its rows, their weight and measure.
+
+        If values may be missing, there is a weight for each column.
+        """
+        targets, gaps = space.targets(prototypes, self.team), self.gaps
+
+        def add_up(X: Array, weights: Array | None, team: Team) -> Array:
+            return kernels("winners", X.dtype).totals(X, space, targets, weights, gaps, team)
+
+        return self.fold(add_up, operator.add)
+
+    @property
+    def weight(self) -> float:
+        return self.shape[0] if self.weights is None else float(self.weights.sum(dtype=float))
 
     def columns(self) -> Columns:
         return self.fold(block_columns, merge_columns)
@@ -90,14 +90,14 @@ class Rows:
 
     def nearest(self, space: Space, prototypes: Array, k: int = 1) -> Iterator[tuple[Array, Array]]:
         """Block by block, the k nearest units of each row and their measures."""
-        targets = space.targets(prototypes)
+        targets = space.targets(prototypes, self.team)
         # The kernel is looked up beside the block, whose machine may need another build.
         return self.map(
             lambda X, _, team: kernels("winners", X.dtype).nearest(X, space, targets, k, team)
         )
 
     def measures(self, space: Space, prototypes: Array) -> Array:
-        targets = space.targets(prototypes)
+        targets = space.targets(prototypes, self.team)
 
         def measure(X: Array, _: Array | None, team: Team) -> Array:
             return kernels("winners", X.dtype).all_measures(X, space, targets, team)
@@ -123,7 +123,8 @@ class Rows:
 
     def winners(self, space: Space, prototypes: Array) -> tuple[Array, Array]:
         units, measures = zip(*self.nearest(space, prototypes), strict=True)
-        return np.concatenate(units)[:, 0], space.distances(np.concatenate(measures)[:, 0])
+        distances = space.distances(self.gather(iter(measures)), self.team)
+        return self.gather(iter(units))[:, 0], distances[:, 0]
 
     def average(self, parts: Iterator[Array]) -> float:
         """The weighted mean of one value per row, given block by block."""
@@ -132,8 +133,7 @@ class Rows:
             start, end = end, end + len(part)
             terms = part if self.weights is None else part * self.weights[start:end]
             total += terms.sum(dtype=float)
-        mean = total / (end if self.weights is None else self.weights.sum(dtype=float))
-        return check_result(np.array([mean])).item()
+        return check_result(np.array([total / self.weight])).item()
 
     def gather(self, parts: Iterator[Array]) -> Array:
         """Join the blocks' results, without holding them twice."""
@@ -146,17 +146,6 @@ class Rows:
             joined[end : end + len(part)] = part
             end += len(part)
         return joined
-
-
-def block_totals(
-    space: Space, targets: Array, gaps: bool, X: Array, weights: Array | None, team: Team
-) -> Totals:
-    winners = kernels("winners", X.dtype)
-    units, measures = winners.nearest(X, space, targets, 1, team)
-    table = winners.unit_sums(X, space, units[:, 0], weights, len(targets), gaps, team)
-    weight = len(X) if weights is None else weights.sum(dtype=float)
-    width = X.shape[1]
-    return Totals(table[:, :width], table[:, width:], space.loss(measures[:, 0], weights), weight)
 
 
 def block_columns(X: Array, weights: Array | None, team: Team) -> Columns:

@@ -1,12 +1,15 @@
 """Values that shrink as training goes on, and the order in which rows are presented."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastnn._core.kernels import kernels
 from fastnn._core.parameters import NONE, Rule, integer, sequence_of
+from fastnn._core.threads import Team
 from fastnn._core.types import Array
+from fastnn.competitive.rows import Rows
 
 Schedule: TypeAlias = float | Sequence[float]
 SCHEDULE_EPOCHS = NONE | integer(1)
@@ -16,18 +19,8 @@ def constant_or_pair(rule: Rule) -> Rule:
     return rule | sequence_of(rule, 2)
 
 
-def value_at(schedule: Any, progress: Any) -> Array:
-    """A constant, or a (start, end) pair that decays geometrically, or linearly to or from 0."""
-    start, end = schedule if np.ndim(schedule) else (schedule, schedule)
-    if start and end and start != end:
-        return start * np.exp(progress * np.log(end / start))
-    return start + progress * (end - start)
-
-
-def progress_at(model: Any, step: Any = 0, steps_per_epoch: int = 1) -> Array:
-    """How far steps of the coming epoch are through the schedule, from 0 to 1."""
-    last = max(model.schedule_epochs_ * steps_per_epoch - 1, 1)
-    return np.minimum((model.n_iter_ * steps_per_epoch + step) / last, 1.0)
+def ends(schedule: Any) -> tuple[float, float]:
+    return (schedule, schedule) if np.isscalar(schedule) else tuple(schedule)
 
 
 def fix_schedule(model: Any) -> None:
@@ -36,21 +29,44 @@ def fix_schedule(model: Any) -> None:
         model.schedule_epochs_ = model.schedule_epochs or max(model.max_iter, 1)
 
 
-def presentations(
-    model: Any, n_rows: int, weights: Array | None, size: int
-) -> Iterator[tuple[Array, Array, Array | None]]:
-    """One epoch in runs of `size` steps: their rows, progress, and weights relative to the mean."""
-    order = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+class Run(NamedTuple):
+    """Consecutive steps: their rows, and weights relative to the mean.
+
+    They begin at the step `first` of schedules that end at the step `last`.
+    """
+
+    order: Array
+    weights: Array | None
+    first: int
+    last: int
+    team: Team
+
+    def values(self, schedule: Schedule, dtype: Any) -> Array:
+        """Of a constant, or a (start, end) pair that decays geometrically, or linearly at a 0."""
+        values = np.empty(len(self.order), dtype)
+        fill = kernels("schedules", dtype).schedule
+        fill(*ends(schedule), self.first, max(self.last, 1), values, self.team)
+        return values
+
+    def total(self, losses: Array) -> float:
+        return float((losses if self.weights is None else losses * self.weights).sum(dtype=float))
+
+
+def value_in_epoch(model: Any, schedule: Schedule, team: Team) -> float:
+    """For batch training, whose epochs are its steps."""
+    step = Run(np.zeros(1), None, model.n_iter_, model.schedule_epochs_ - 1, team)
+    return step.values(schedule, float)[0]
+
+
+def presentations(model: Any, rows: Rows, size: int) -> Iterator[Run]:
+    """One online epoch, in runs of `size` steps."""
+    order = np.arange(rows.shape[0]) if rows.weights is None else np.flatnonzero(rows.weights)
     if model.shuffle:
-        model.rng_.shuffle(order)
-    mean = 1 if weights is None else weights.sum(dtype=float) / len(order)
+        seed = model.rng_.bit_generator.random_raw()
+        kernels("schedules", rows.dtype).shuffle(order, seed, rows.team)
+    first, last = model.n_iter_ * len(order), model.schedule_epochs_ * len(order) - 1
+    mean = np.float64(rows.weight / len(order))
     for start in range(0, len(order), size):
         run = order[start : start + size]
-        progress = progress_at(model, np.arange(start, start + len(run)), len(order))
-        yield run, progress, None if weights is None else weights[run] / mean
-
-
-def step_rates(schedule: Any, progress: Array, weights: Array | None, dtype: Any) -> Array:
-    """A row of weight k pulls as far as k presentations of it would."""
-    rates = value_at(schedule, progress)
-    return (rates if weights is None else 1 - (1 - rates) ** weights).astype(dtype)
+        weights = None if rows.weights is None else rows.weights[run] / mean
+        yield Run(run, weights, first + start, last, rows.team)

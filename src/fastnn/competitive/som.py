@@ -17,15 +17,14 @@ from fastnn._core.parameters import (
     one_of,
     sequence_of,
 )
-from fastnn._core.threads import serial_blas
 from fastnn._core.types import Array, Callback, Seed
 from fastnn._core.validation import as_numbers, check_shaped
 from fastnn.competitive.fitting import checked_scaling, chosen_scaling
 from fastnn.competitive.grid import NEIGHBORHOODS
 from fastnn.competitive.kohonen import KOHONEN_RULES
 from fastnn.competitive.readings import MapReadings
-from fastnn.competitive.rows import Rows, Totals
-from fastnn.competitive.schedules import Schedule, constant_or_pair, progress_at, value_at
+from fastnn.competitive.rows import Rows
+from fastnn.competitive.schedules import Schedule, constant_or_pair
 from fastnn.competitive.starts import SAMPLE_VALUES, Plane, Sample, random_rows
 
 MOST_DEFAULT_UNITS = 1024
@@ -219,13 +218,3 @@ class SelfOrganizingMap(MapReadings):
 
     def _neighborhood(self, dtype: Any) -> tuple[tuple[Any, ...], Any]:
         return self._grid().for_kernel(self.neighborhood, self.neighbor_rate, dtype), self._radius()
-
-    def _smooth(self, totals: Totals) -> tuple[Array, Array]:
-        grid, radius = self._grid(), float(value_at(self._radius(), progress_at(self)))
-
-        def smooth(own: Array) -> Array:
-            shared = grid.smooth(own, self.neighborhood, radius)
-            return shared if self.neighbor_rate == 1 else own + self.neighbor_rate * (shared - own)
-
-        with serial_blas():
-            return smooth(totals.sums), smooth(totals.counts)

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastnn._core.kernels import kernels
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_result
 
 METRICS = ("euclidean", "cosine", "dot", "manhattan")
 EUCLIDEAN, COSINE, DOT, MANHATTAN = range(4)
 
 
 class Space(NamedTuple):
-    """Rows enter as (x - offset) factor. Kernels take the first three fields.
+    """Rows enter as (x - offset) factor.
 
     `zoom` is the part of `factor` that only keeps the squares of very large or small values in
     range. It is a power of two, and is taken out of every result.
@@ -49,31 +49,19 @@ class Space(NamedTuple):
     def leave(self, points: Array) -> Array:
         return points if self.factor is None else points / self.factor + self.offset
 
-    def targets(self, prototypes: Array) -> Array:
-        """The prototypes as the search takes them: in the space, of unit length for the cosine."""
-        entered = self.enter(prototypes)
-        return directions(entered) if self.metric == COSINE else entered
+    def targets(self, points: Array, team: Team) -> Array:
+        """Points as the search takes them: in the space, and of unit length for the cosine."""
+        if self.factor is None and self.metric != COSINE:
+            return points
+        return kernels("spaces", points.dtype).enter(points, self, team)
 
-    def distances(self, measures: Array, team: Team | None = None) -> Array:
-        """Turn the kernels' measures into distances, in place."""
-        if self.metric == EUCLIDEAN:
-            np.sqrt(measures, out=measures)
-        elif self.metric == COSINE:
-            measures /= 2
-        if self.zoom != 1:
-            for _ in range(2 if self.metric == DOT else 1):
-                measures /= self.zoom
-        return check_result(measures, team)
+    def distances(self, measures: Array, team: Team) -> Array:
+        """Turn the kernels' measures, which are contiguous, into distances in place."""
+        convert = kernels("spaces", measures.dtype).to_distances
+        if measures.size and not convert(measures.reshape(-1), self, team):
+            raise ValueError(f"The result is too large for {measures.dtype}. Rescale the data.")
+        return measures
 
-    def loss(self, measures: Array, weights: Array | None = None) -> float:
-        """The sum of the distances, squared if they are Euclidean."""
-        terms = measures if weights is None else measures * weights
-        total = float(terms.sum(dtype=float)) / self.zoom
-        return total / {COSINE: 2, MANHATTAN: 1}.get(self.metric, self.zoom)
-
-
-def directions(points: Array) -> Array:
-    """Rows at unit length. A row of zeros takes the direction of the diagonal."""
-    largest = np.abs(points).max(axis=1, keepdims=True)
-    points = np.divide(points, largest, out=np.ones_like(points), where=largest > 0)
-    return points / np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
+    def loss(self, total: float) -> float:
+        """From a sum of measures, that of the distances, squared if they are Euclidean."""
+        return float(total) / self.zoom / {COSINE: 2, MANHATTAN: 1}.get(self.metric, self.zoom)

@@ -15,7 +15,7 @@ from sklearn.utils.extmath import row_norms
 
 from fastnn._core.kernels import kernels
 from fastnn._core.types import Array
-from fastnn.competitive.rows import BLOCK_ROWS, BLOCK_VALUES, Rows, Totals
+from fastnn.competitive.rows import BLOCK_ROWS, BLOCK_VALUES, Rows
 from fastnn.competitive.space import COSINE, MANHATTAN, Space
 
 MOST_DENSITY = 0.1
@@ -45,7 +45,7 @@ class SparseRows(Rows):
         parts = self._search(space, prototypes, k, BLOCK_ROWS)
         return ((units, measures.astype(self.dtype)) for units, measures in parts)
 
-    def totals(self, space: Space, prototypes: Array) -> Totals:
+    def totals(self, space: Space, prototypes: Array) -> Array:
         if (entries := self._entries(space)) is None:
             return super().totals(space, prototypes)
         starts, columns, values = entries
@@ -56,8 +56,8 @@ class SparseRows(Rows):
         cells += columns
         values = values if self.weights is None else np.repeat(weights, lengths) * values
         sums = np.bincount(cells, values, n_units * width)
-        counts = np.bincount(units, weights, n_units)[:, None]
-        return Totals(sums.reshape(-1, width), counts, space.loss(measures, weights), weights.sum())
+        rest = (np.bincount(units, terms, n_units) for terms in (weights, weights * measures))
+        return np.column_stack([sums.reshape(-1, width), *rest])
 
     def stepper(self, space: Space) -> tuple[Any, Any, int]:
         if (entries := self._entries(space)) is None:
@@ -70,7 +70,7 @@ class SparseRows(Rows):
     ) -> Iterator[tuple[Array, Array]]:
         starts, *rest = self._entries(space)
         search = kernels("sparse_winners", float).nearest
-        targets = np.asarray(space.targets(prototypes), float, order="C")
+        targets = np.asarray(space.targets(prototypes, self.team), float, order="C")
         for row in range(0, self.shape[0], size):
             yield search((starts[row : row + size + 1], *rest), space.metric, targets, k, self.team)
 

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import linalg
 
 from fastnn._core.kernels import kernels
+from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team, serial_blas
 from fastnn._core.types import Array
-from fastnn.competitive.rows import Rows, block_totals
-from fastnn.competitive.space import COSINE, EUCLIDEAN, Space, directions
+from fastnn.competitive.rows import Rows
+from fastnn.competitive.space import EUCLIDEAN, Space
 
 SAMPLE_VALUES = 2**21
 
@@ -27,13 +28,11 @@ class Sample(NamedTuple):
         """`space_of` is the metric, mean and scale."""
         points, weights = rows.sample(size, rng)
         space = Space.around(points, *space_of)
-        points = space.enter(points)
         if rows.gaps:
-            seen = ~np.isnan(points)
-            shares = weights[:, None] * seen
-            mean = (shares * np.nan_to_num(points)).sum(axis=0) / shares.sum(axis=0).clip(1e-300)
-            points = np.where(seen, points, mean.astype(points.dtype))
-        return cls(directions(points) if space.metric == COSINE else points, weights, space)
+            mean = describe_columns(points, rows.team, weights.astype(points.dtype)).mean
+            fill, mean = kernels("spaces", points.dtype).fill_gaps, mean.astype(points.dtype)
+            points = fill(points, mean[None], np.zeros(len(points), np.int32), mean, rows.team)
+        return cls(space.targets(points, rows.team), weights, space)
 
 
 def random_rows(sample: Sample, n_units: int, rng: np.random.Generator) -> Array:
@@ -63,8 +62,10 @@ def spread_rows(
 def cluster_centres(points: Array, n_units: int, rng: np.random.Generator, team: Team) -> Array:
     """A few steps of k-means."""
     centres = spread_rows(points, np.ones(len(points)), n_units, rng, team)
+    add_up = kernels("winners", points.dtype).totals
     for _step in range(5):
-        sums, counts, *_ = block_totals(Space(EUCLIDEAN), centres, False, points, None, team)
+        totals = add_up(points, Space(EUCLIDEAN), centres, None, False, team)
+        sums, counts = totals[:, :-2], totals[:, -2:-1]
         np.divide(sums, counts, out=centres, where=counts > 0)
     return centres
 

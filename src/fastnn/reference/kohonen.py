@@ -6,9 +6,16 @@ import numpy as np
 from scipy import sparse
 
 from fastnn._core.types import Array
-from fastnn.reference.winners import COSINE, EUCLIDEAN, in_space, measure
+from fastnn.reference.spaces import COSINE, EUCLIDEAN, enter
+from fastnn.reference.winners import measure
 
 GAUSSIAN, BUBBLE, MEXICAN_HAT = range(3)
+
+
+def squared_steps(neighborhood: Any, unit: int) -> Array:
+    _, _, *periods, row_spacing_squared, places = neighborhood
+    steps = np.abs(places.T - places[:, unit])
+    return np.minimum(steps, periods - steps) ** 2 @ [1, row_spacing_squared]
 
 
 def online_steps(
@@ -23,22 +30,20 @@ def online_steps(
     conscience: Any,
     team: object,
 ) -> tuple[Array, Array]:
-    kind, neighbor_rate, *periods, row_spacing_squared, places = neighborhood
+    kind, neighbor_rate = neighborhood[:2]
     penalty, decay, biases = conscience
     metric = space[0]
     winners, measures = np.empty(len(order), np.int32), np.empty(len(order), X.dtype)
-    for step, x in enumerate(in_space(X[order], space)):
+    for step, x in enumerate(enter(X[order], space)):
         own = found = measure(x, prototypes, metric)
         if metric == COSINE:
-            found = measure(x, in_space(prototypes, (COSINE, None, None)), metric)
+            found = measure(x, enter(prototypes, (COSINE, None, None)), metric)
         distances = {EUCLIDEAN: np.sqrt(np.abs(found)), COSINE: found / 2}.get(metric, found)
         winners[step] = winner = np.argmin(distances - biases)
         measures[step] = found[winner]
         biases[:] = np.where(np.arange(len(biases)) == winner, biases - penalty, biases * decay)
 
-        steps = np.abs(places.T - places[:, winner])
-        apart = np.minimum(steps, periods - steps) ** 2 @ [1, row_spacing_squared]
-        apart /= max(radii[step] ** 2, 1e-12)
+        apart = squared_steps(neighborhood, int(winner)) / max(radii[step] ** 2, 1e-12)
         h = neighbor_rate * (apart < 1.000001 if kind == BUBBLE else np.exp(-apart / 2))
         if kind == MEXICAN_HAT:
             h = h * np.where(own < 4 * own[winner], 1 - apart, np.maximum(1 - apart, 0))

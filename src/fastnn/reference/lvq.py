@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from fastnn._core.types import Array
-from fastnn.reference.winners import in_space
+from fastnn.reference.spaces import enter
 
 LVQ1, LVQ2, LVQ21, LVQ3, OLVQ1, GLVQ, GMLVQ = range(7)
 
@@ -26,7 +26,7 @@ def online_steps(
 ) -> Array:
     kind, window_ratio, epsilon, steepness, rate_cap, relevance_rate = rule
     losses = np.empty(len(order), X.dtype)
-    for step, x in enumerate(in_space(X[order], space)):
+    for step, x in enumerate(enter(X[order], space)):
         rate, right, toward = rates[step], labels == classes[order[step]], x - prototypes
         images = toward @ omega.T if kind == GMLVQ else toward
         d = (images**2).sum(axis=1)

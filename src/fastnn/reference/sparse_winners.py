@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastnn._core.types import Array
-from fastnn.reference.winners import DOT
+from fastnn.reference.spaces import DOT
 
 
 def nearest(

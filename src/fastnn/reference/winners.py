@@ -5,19 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastnn._core.types import Array
-
-EUCLIDEAN, COSINE, DOT, MANHATTAN = range(4)
-
-
-def in_space(X: Array, space: Any) -> Array:
-    metric, offset, factor = space[:3]
-    if factor is not None:
-        X = (X - offset) * factor
-    if metric == COSINE:
-        X = np.where(X.any(axis=1, keepdims=True), X, 1)
-        X = X / np.abs(X).max(axis=1, keepdims=True)
-        X = X / np.linalg.norm(X, axis=1, keepdims=True)
-    return X
+from fastnn.reference.spaces import DOT, MANHATTAN, enter
 
 
 def measure(x: Array, w: Array, metric: int) -> Array:
@@ -26,7 +14,7 @@ def measure(x: Array, w: Array, metric: int) -> Array:
 
 
 def all_measures(X: Array, space: Any, prototypes: Array, team: object) -> Array:
-    X = in_space(X, space)
+    X = enter(X, space)
     return np.stack([measure(X, w, space[0]) for w in prototypes], axis=1)
 
 
@@ -36,17 +24,12 @@ def nearest(X: Array, space: Any, prototypes: Array, k: int, team: object) -> tu
     return units.astype(np.int32), np.take_along_axis(measures, units, axis=1)
 
 
-def unit_sums(
-    X: Array,
-    space: Any,
-    units: Array,
-    weights: Array | None,
-    n_units: int,
-    gaps: bool,
-    team: object,
+def totals(
+    X: Array, space: Any, prototypes: Array, weights: Array | None, gaps: bool, team: object
 ) -> Array:
-    X = in_space(X, space).astype(float)
-    terms = np.hstack([np.nan_to_num(X), ~np.isnan(X) if gaps else np.ones((len(X), 1))])
-    totals = np.zeros((n_units, terms.shape[1]))
-    np.add.at(totals, units, terms if weights is None else terms * weights[:, None])
-    return totals
+    units, measures = nearest(X, space, prototypes, 1, team)
+    X = enter(X, space).astype(float)
+    terms = np.hstack([np.nan_to_num(X), ~np.isnan(X) if gaps else np.ones((len(X), 1)), measures])
+    table = np.zeros((len(prototypes), terms.shape[1]))
+    np.add.at(table, units[:, 0], terms if weights is None else terms * weights[:, None])
+    return table

@@ -18,6 +18,11 @@ cdef struct Neighborhood:
     real neighbor_rate, column_period, row_period, row_spacing_squared
 
 
+cdef inline Neighborhood make_neighborhood(values) except *:
+    """From (kind, neighbor_rate, column period, row period, squared row spacing, ...)."""
+    return Neighborhood(values[0], values[1], values[2], values[3], values[4])
+
+
 cdef struct Training:
     Rows rows
     Neighborhood neighborhood

@@ -10,6 +10,7 @@ and minus the inner product for DOT.
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.string cimport memcpy
 
+from fastnn._kernels.common.products cimport sum_each, transpose_square
 from fastnn._kernels.primitives.integers cimport bits_equal, lowest_bit, prefetch, vleast
 from fastnn._kernels.primitives.vectors cimport (
     LANES, VECTOR_BYTES, dot, equal, load, load_first, load_upto, optional, real, specialized_void,
@@ -89,7 +90,7 @@ cdef inline void prefetch_row(const Rows* rows, Py_ssize_t row) noexcept nogil:
         prefetch(start + byte)
 
 
-cdef inline vec _add_term(vec total, vec x, vec w, int metric) noexcept nogil:
+cdef inline vec add_term(vec total, vec x, vec w, int metric) noexcept nogil:
     if metric == DOT:
         return total - x * w
     if metric == MANHATTAN:
@@ -101,15 +102,42 @@ cdef inline real squared_distance(const real* x, const real* w, Py_ssize_t n) no
     cdef vec even = splat(0), odd = splat(0)
     cdef Py_ssize_t j = 0
     while j + 2 * LANES <= n:
-        even = _add_term(even, load(x + j), load(w + j), EUCLIDEAN)
-        odd = _add_term(odd, load(x + j + LANES), load(w + j + LANES), EUCLIDEAN)
+        even = add_term(even, load(x + j), load(w + j), EUCLIDEAN)
+        odd = add_term(odd, load(x + j + LANES), load(w + j + LANES), EUCLIDEAN)
         j += 2 * LANES
     if j + LANES <= n:
-        even = _add_term(even, load(x + j), load(w + j), EUCLIDEAN)
+        even = add_term(even, load(x + j), load(w + j), EUCLIDEAN)
         j += LANES
     if j < n:
-        odd = _add_term(odd, load_first(x + j, n - j), load_first(w + j, n - j), EUCLIDEAN)
+        odd = add_term(odd, load_first(x + j, n - j), load_first(w + j, n - j), EUCLIDEAN)
     return vsum(even + odd)
+
+
+cdef inline specialized_void measure_pairs(
+    real* out, const real** a, const real** b, Py_ssize_t n, int metric
+) noexcept nogil:
+    """Between LANES pairs of rows, one to a lane. For any metric but MANHATTAN."""
+    cdef vec[16] sums
+    cdef vec[4] four
+    cdef Py_ssize_t j
+    cdef int i, first, group = min(4, <int>LANES)
+    for first in range(LANES // group):
+        j = 0
+        for i in range(group):
+            four[i] = splat(0)
+        while j + LANES <= n:
+            for i in range(group):
+                four[i] = add_term(four[i], load(a[i] + j), load(b[i] + j), metric)
+            j += LANES
+        if j < n:
+            for i in range(group):
+                four[i] = add_term(
+                    four[i], load_first(a[i] + j, n - j), load_first(b[i] + j, n - j), metric
+                )
+        for i in range(group):
+            sums[first * group + i] = four[i]
+        a, b = a + group, b + group
+    store(out, sum_each(sums))
 
 
 cdef inline real measure(const real* x, const real* w, Py_ssize_t n, int metric) noexcept nogil:
@@ -123,7 +151,11 @@ cdef inline void fill_panels(
     """The spare lanes repeat the last prototype."""
     cdef Py_ssize_t lane, j, last = count - 1
     while last >= 0:
-        for j in range(width):
+        j = 0
+        while last >= LANES - 1 and j + LANES <= width:
+            transpose_square(panels + j * LANES, LANES, prototypes + j, width)
+            j += LANES
+        for j in range(j, width):
             for lane in range(LANES):
                 panels[j * LANES + lane] = prototypes[min(lane, last) * width + j]
         panels += LANES * width
@@ -143,7 +175,7 @@ cdef inline specialized_void _tile(
     const Table* t, Py_ssize_t row, Py_ssize_t unit, int height, int n_panels, int metric,
     bint gaps,
 ) noexcept nogil:
-    cdef vec[6][4] sums
+    cdef vec[8][4] sums
     cdef vec value, more
     cdef Py_ssize_t j, width = t.width
     cdef const real* x = t.rows + row * width
@@ -156,7 +188,7 @@ cdef inline specialized_void _tile(
         for i in range(height):
             value = splat(x[i * width + j])
             for p in range(n_panels):
-                more = _add_term(sums[i][p], value, load(w + (p * width + j) * LANES), metric)
+                more = add_term(sums[i][p], value, load(w + (p * width + j) * LANES), metric)
                 sums[i][p] = where(equal(value, value), more, sums[i][p]) if gaps else more
     for i in range(height):
         for p in range(n_panels):
@@ -183,12 +215,13 @@ cdef inline specialized_void _band(
 
 
 cdef inline specialized_void _tabulate(const Table* t, bint gaps, int metric) noexcept nogil:
-    cdef Py_ssize_t tall = t.n_rows - t.n_rows % 6
+    cdef int height = 8 if VECTOR_BYTES == 64 else 4
+    cdef Py_ssize_t tall = t.n_rows - t.n_rows % height
     if gaps:
-        _band(t, 0, tall, 6, 2, metric, True)
+        _band(t, 0, tall, height, 2, metric, True)
         _band(t, tall, t.n_rows, 1, 4, metric, True)
     else:
-        _band(t, 0, tall, 6, 2, metric, False)
+        _band(t, 0, tall, height, 2, metric, False)
         _band(t, tall, t.n_rows, 1, 4, metric, False)
 
 

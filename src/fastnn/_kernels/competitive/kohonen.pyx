@@ -13,7 +13,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-from fastnn._kernels.competitive.competition cimport Neighborhood, Training, take_step
+from fastnn._kernels.competitive.competition cimport Training, make_neighborhood, take_step
 from fastnn._kernels.competitive.distances cimport (
     COSINE, MANHATTAN, Rows, Table, aligned, copy_row, fill_panels, make_rows, measure,
     prefetch_row, tabulate,
@@ -44,7 +44,7 @@ def online_steps(
     cdef Training t
     cdef Py_ssize_t unit, j, width = X.shape[1], n_units = prototypes.shape[0]
     t.rows, t.gaps = make_rows(X, space), gaps
-    t.block = 6 * min(ceil_div(min(width, padded(n_units)), 32), LONGEST_BLOCK // 6)
+    t.block = 8 * min(ceil_div(min(width, padded(n_units)), 43), LONGEST_BLOCK // 8)
     if gaps or t.rows.metric == MANHATTAN or width < 4:
         t.block = 1
     t.chunk_units = LANES * (4 if t.block == 1 else 2)
@@ -103,9 +103,7 @@ cdef tuple set_up(
     cdef int32_t[::1] winners = owned[0]
     cdef real[::1] measures = owned[1], memory = owned[2], biases = conscience[2]
     cdef const real[:, ::1] places = neighborhood[5]
-    t.neighborhood = Neighborhood(
-        neighborhood[0], neighborhood[1], neighborhood[2], neighborhood[3], neighborhood[4]
-    )
+    t.neighborhood = make_neighborhood(neighborhood)
     t.order, t.rates, t.radii, t.n_steps = &order[0], &rates[0], &radii[0], len(order)
     t.winners, t.measures, t.n_units, t.lanes = &winners[0], &measures[0], n_units, lanes
     t.penalty, t.decay, t.first, t.n_present = conscience[0], conscience[1], 0, 0

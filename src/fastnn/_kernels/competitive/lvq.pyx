@@ -8,7 +8,7 @@ is taken off. A step measures only the prototypes whose bound could beat the bes
 import numpy as np
 
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int16_t, int32_t
+from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from fastnn._kernels.competitive.distances cimport (
@@ -16,7 +16,7 @@ from fastnn._kernels.competitive.distances cimport (
 )
 from fastnn._kernels.competitive.relevances cimport train_relevances
 from fastnn._kernels.competitive.screen cimport (
-    BLOCK, Screen, bound_block, make_screen, round_units, screen_bytes, survey_units,
+    BLOCK, bound_block, make_screen, screen_bytes, survey_units,
     workspace_bytes,
 )
 from fastnn._kernels.competitive.subclasses cimport (
@@ -72,7 +72,7 @@ def online_steps(
     t.row, t.compared = spare_bounds + LONGEST_RUN * t.lanes, t.prototypes
     cdef unsigned char[::1] screen = np.empty(screen_bytes(t.n_units, width), np.uint8)
     t.screen = make_screen(prototypes, EUCLIDEAN, &screen[0])
-    cdef size_t scratch = padded(BLOCK * width) * sizeof(real) + workspace_bytes(&t.screen)
+    cdef size_t scratch = BLOCK * width * sizeof(real) + workspace_bytes(t.n_units, width)
     with nogil:
         for unit in range(t.n_units):
             t.labels[unit] = labels[unit]
@@ -85,8 +85,6 @@ def online_steps(
             coming.first, coming.bounds, spare_bounds = t.first + t.count, spare_bounds, t.bounds
             coming.count = min(t.n_steps - coming.first, run_length(t))
             coming.bounded = t.n_units > FEW_UNITS and survey_units(&coming.screen)
-            if coming.bounded:
-                team.run(round_prototypes, &coming.screen, 1, 0, scratch)
             team.run(
                 train_or_bound, &runs, 1 + coming.bounded * ceil_div(coming.count, BLOCK),
                 0.25 * coming.count * t.n_units * width, scratch,
@@ -99,13 +97,7 @@ def online_steps(
 cdef inline Py_ssize_t run_length(const Training* t) noexcept nogil:
     """Long runs need fewer hand-overs, but a high rate soon loosens their bounds."""
     cdef double rate = t.rates[t.first] * (t.unit_rates[0] if t.rule.kind == OLVQ1 else 1)
-    return max(<Py_ssize_t>(LONGEST_RUN / max(16 * rate, 1.0)), <Py_ssize_t>SHORTEST_RUN)
-
-
-cdef void round_prototypes(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Py_ssize_t vector
-    for vector in range((<Screen*>job).n_vectors):
-        round_units(<Screen*>job, vector, <int16_t*>worker.scratch)
+    return BLOCK * <Py_ssize_t>(max(LONGEST_RUN / max(16 * rate, 1.0), SHORTEST_RUN) / BLOCK)
 
 
 cdef void train_or_bound(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
@@ -121,9 +113,7 @@ cdef void bound_rows(const Training* t, Py_ssize_t first, real* rows) noexcept n
     for i in range(count):
         prefetch_row(&t.rows, t.order[min(step + i + 4, t.n_steps - 1)])
         copy_row(&t.rows, t.order[step + i], rows + i * width)
-    bound_block(
-        &t.screen, rows + padded(BLOCK * width), rows, count, rows, t.bounds + first * t.lanes
-    )
+    bound_block(&t.screen, rows + BLOCK * width, rows, count, t.bounds + first * t.lanes)
 
 
 cdef void train_run(Training* t) noexcept nogil:

@@ -2,26 +2,30 @@
 
 The score |w|^2 / 2 - x.w ranks the units as their distance does. Rows and prototypes are centred,
 scaled to a length of at most REACH and rounded, which moves a score by a known amount at most. A
-unit whose score is further than twice that from the best cannot be the winner.
+unit whose score is further than twice that from the best cannot be the winner. The rows lie across
+the lanes, so that finding their best scores moves nothing between lanes.
 """
 
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport INT32_MAX, int16_t, int32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport INT32_MAX, int16_t, int32_t, uint32_t
+from libc.string cimport memset
 
-from fastnn._kernels.competitive.distances cimport DOT, aligned, measure, squared_distance
+from fastnn._kernels.common.products cimport transpose_square
+from fastnn._kernels.competitive.distances cimport (
+    DOT, EUCLIDEAN, aligned, measure_pairs, squared_distance,
+)
 from fastnn._kernels.primitives.integers cimport (
-    INT_LANES, bits_below, ileast, imin, isplat, isplat_pair, ivec, lowest_bit, pair_products,
-    prefetch, store_rounded,
+    INT_LANES, bits_below, bits_equal, imin, isplat, isplat_pair, ivec, lowest_bit, pair_products,
+    prefetch, store_rounded, transpose_ints, vleast,
 )
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, REAL_BITS, VECTOR_BYTES, add_scaled, ceil_div, load, load_first, padded, real,
+    LANES, REAL_BITS, VECTOR_BYTES, add_scaled, ceil_div, load, load_upto, padded, real,
     specialized_void, splat, store, vec, vmax, vsqrt,
 )
 
 cdef enum:
     REACH = 30000  # a score, at most 1.5 REACH^2, fits 32 bits
-    BLOCK = 24  # rows that are screened together
+    BLOCK = 32  # rows that are screened together
     UNSCREENED = -1
 
 
@@ -31,18 +35,17 @@ cdef struct Screen:
     real* half_squares  # |w|^2 / 2 for each unit, in units of radius^2
     ivec* pairs  # -w, rounded: for each INT_LANES units, one vector per pair of columns
     double radius
-    Py_ssize_t n_units, n_vectors, width, n_pairs
+    Py_ssize_t n_units, width, n_pairs
     int metric
 
 
-cdef struct Passed:
-    # which of 64 units, from `first` on, passed for one row
-    int32_t row, first
-    uint64_t bits
+cdef inline Py_ssize_t _count_pairs(Py_ssize_t width) noexcept nogil:
+    """Of columns, in whole squares."""
+    return INT_LANES * ceil_div(width, 2 * INT_LANES)
 
 
 cdef inline size_t screen_bytes(Py_ssize_t n_units, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t n_vectors = ceil_div(n_units, INT_LANES) * ceil_div(width, 2)
+    cdef Py_ssize_t n_vectors = ceil_div(n_units, INT_LANES) * _count_pairs(width)
     return (n_vectors + 1) * VECTOR_BYTES + (width + n_units) * sizeof(real)
 
 
@@ -50,164 +53,168 @@ cdef inline Screen make_screen(const real[:, ::1] prototypes, int metric, void* 
     cdef Screen s
     s.prototypes, s.metric, s.pairs = &prototypes[0, 0], metric, <ivec*>aligned(memory)
     s.n_units, s.width = prototypes.shape[0], prototypes.shape[1]
-    s.n_vectors, s.n_pairs = ceil_div(s.n_units, INT_LANES), ceil_div(s.width, 2)
-    s.centre = <real*>(s.pairs + s.n_vectors * s.n_pairs)
+    s.n_pairs = _count_pairs(s.width)
+    s.centre = <real*>(s.pairs + ceil_div(s.n_units, INT_LANES) * s.n_pairs)
     s.half_squares, s.radius = s.centre + s.width, 0
     return s
 
 
 cdef inline bint survey_units(Screen* s) noexcept nogil:
-    """Find the prototypes' centre and radius. False if they are too far apart to be screened."""
-    cdef Py_ssize_t unit
+    """Centre and round the prototypes. False if they are too far apart to be screened."""
+    cdef Py_ssize_t unit, i, n_averaged = 0 if s.metric == DOT else min(s.n_units, 32)
     cdef real largest = 1e-30
+    cdef (const real*)[16] units
+    cdef const real* w
     memset(s.centre, 0, s.width * sizeof(real))
-    for unit in range(0 if s.metric == DOT else s.n_units):
-        add_scaled(s.centre, s.centre, 1.0 / s.n_units, s.prototypes + unit * s.width, s.width)
+    for unit in range(n_averaged):  # any point near their middle will do
+        w = s.prototypes + (2 * unit + 1) * s.n_units // (2 * n_averaged) * s.width
+        add_scaled(s.centre, s.centre, 1.0 / n_averaged, w, s.width)
     for unit in range(s.n_units):
         s.half_squares[unit] = squared_distance(s.prototypes + unit * s.width, s.centre, s.width)
         if not s.half_squares[unit] < 1e30:
             return False
         largest = max(largest, s.half_squares[unit])
+    s.radius = sqrt(largest)
     for unit in range(s.n_units):
         s.half_squares[unit] /= 2 * largest
-    s.radius = sqrt(largest)
+    for unit in range(ceil_div(s.n_units, INT_LANES)):
+        for i in range(INT_LANES):
+            units[i] = s.prototypes + min(unit * INT_LANES + i, s.n_units - 1) * s.width
+        _round_rows(s.pairs + unit * s.n_pairs, units, s, -REACH / s.radius)
     return True
 
 
-cdef inline Py_ssize_t rounded_step(Py_ssize_t width) noexcept nogil:
-    return 32 * ceil_div(width, 32)
-
-
-cdef inline void round_row(
-    int16_t* out, const real* x, const real* centre, real scale, Py_ssize_t n
+cdef inline void _round_rows(
+    ivec* pairs, const real** rows, const Screen* s, real scale
 ) noexcept nogil:
-    cdef Py_ssize_t j = 0
-    cdef vec factor = splat(scale)
-    while j + LANES <= n:
-        store_rounded(out + j, (load(x + j) - load(centre + j)) * factor)
+    """Lay INT_LANES rows across the lanes."""
+    cdef Py_ssize_t square, j = 0, n = s.width
+    cdef vec centre, factor = splat(scale)
+    cdef int16_t* out
+    cdef int i
+    while j < n:
+        centre = load_upto(s.centre + j, n - j)
+        out = <int16_t*>(pairs + j // (2 * INT_LANES) * INT_LANES) + j % (2 * INT_LANES)
+        for i in range(INT_LANES):
+            store_rounded(
+                out + 2 * INT_LANES * i, (load_upto(rows[i] + j, n - j) - centre) * factor
+            )
         j += LANES
-    if j < n:
-        store_rounded(out + j, (load_first(x + j, n - j) - load_first(centre + j, n - j)) * factor)
+    for square in range(s.n_pairs // INT_LANES):
+        transpose_ints(pairs + square * INT_LANES)
 
 
-cdef inline void round_units(Screen* s, Py_ssize_t vector, int16_t* buffer) noexcept nogil:
-    """Fill the pairs of one vector of units."""
-    cdef int32_t* lanes = <int32_t*>(s.pairs + vector * s.n_pairs)
-    cdef Py_ssize_t lane, pair, n_pairs = s.n_pairs, first = vector * INT_LANES
-    if first + INT_LANES > s.n_units:
-        memset(lanes, 0, n_pairs * VECTOR_BYTES)
-    for lane in range(min(s.n_units - first, <Py_ssize_t>INT_LANES)):
-        round_row(
-            buffer, s.prototypes + (first + lane) * s.width, s.centre, -REACH / s.radius, s.width
-        )
-        for pair in range(n_pairs):
-            memcpy(lanes + pair * INT_LANES + lane, buffer + 2 * pair, 4)
+cdef struct Passed:
+    int32_t unit
+    uint32_t rows  # a bit for each row of the block that the unit may win
 
 
 cdef struct Workspace:
-    ivec* biases
-    ivec* least  # for each row, the least score in each lane
-    ivec* scores
-    int16_t* rows
+    ivec* pairs  # the rows, rounded and laid out like the units
+    ivec* least  # each row's least score
+    ivec* scores  # for each unit, BLOCK of them
     Passed* passed
-    const char* ahead  # the next block's rows, to be fetched from memory meanwhile
+    int32_t* biases
+    (const real*)[BLOCK] rows  # the centre stands in for those that are missing or not finite
+    real[BLOCK] squares  # the rows' squared distances from the centre
 
 
-cdef inline size_t workspace_bytes(const Screen* s) noexcept nogil:
-    return (
-        (s.n_vectors + BLOCK + BLOCK * s.n_vectors) * VECTOR_BYTES
-        + BLOCK * (rounded_step(s.width) * sizeof(int16_t) + (s.n_vectors + 2) * sizeof(Passed))
-    )
+cdef inline size_t workspace_bytes(Py_ssize_t n_units, Py_ssize_t width) noexcept nogil:
+    return 4 * BLOCK * _count_pairs(width) + (n_units + 8) * (4 * BLOCK + 12)
 
 
-cdef inline Workspace make_workspace(
-    const Screen* s, void* memory, const real* ahead
+cdef inline void _lay_out(Workspace* w, const Screen* s, void* memory) noexcept nogil:
+    w.pairs = <ivec*>memory
+    w.least = w.pairs + BLOCK // INT_LANES * s.n_pairs
+    w.scores = w.least + BLOCK // INT_LANES
+    w.passed = <Passed*>(w.scores + (s.n_units + 7) * (BLOCK // INT_LANES))
+    w.biases = <int32_t*>(w.passed + s.n_units + 1)
+
+
+cdef inline uint32_t _find_squares(
+    const Screen* s, Workspace* w, const real* x, Py_ssize_t n_rows
 ) noexcept nogil:
-    cdef Workspace w
-    w.biases, w.ahead = <ivec*>memory, <const char*>ahead
-    w.least = w.biases + s.n_vectors
-    w.scores = w.least + BLOCK
-    w.rows = <int16_t*>(w.scores + BLOCK * s.n_vectors)
-    w.passed = <Passed*>(w.rows + BLOCK * rounded_step(s.width))
-    return w
+    """Returns a bit for each row whose square is finite. The scores of the others mean nothing."""
+    cdef (const real*)[16] centres
+    cdef Py_ssize_t row, first
+    cdef uint32_t finite = 0
+    for row in range(BLOCK):
+        w.rows[row] = x + row * s.width if row < n_rows else s.centre
+        centres[row % LANES] = s.centre
+    for first in range(BLOCK // LANES):
+        row = first * LANES
+        measure_pairs(w.squares + row, w.rows + row, centres, s.width, EUCLIDEAN)
+        finite |= bits_equal(load(w.squares + row) * splat(0), splat(0)) << row
+    return finite & <uint32_t>-1 >> BLOCK - n_rows
 
 
-cdef inline specialized_void _score_panel(
-    const Screen* s, const Workspace* w, Py_ssize_t n_rows, Py_ssize_t vector, int breadth
+cdef inline double _round_block(const Screen* s, Workspace* w, uint32_t finite) noexcept nogil:
+    """Round the rows, and the units' biases, to one scale. Returns what 1 in a score stands for."""
+    cdef Py_ssize_t row, first, unit
+    cdef vec square, largest = splat(1e-30)
+    for first in range(BLOCK // LANES):
+        square = load(w.squares + first * LANES)
+        largest = vmax(square + square * splat(0), largest)  # which skips infinity too
+    cdef double radius = max(sqrt(-vleast(-largest)), 0 if s.metric == DOT else s.radius)
+    cdef real scale = REACH / radius
+    for row in range(BLOCK if finite != <uint32_t>-1 else 0):
+        w.rows[row] = w.rows[row] if finite >> row & 1 else s.centre
+    for first in range(BLOCK // INT_LANES):
+        _round_rows(w.pairs + first * s.n_pairs, w.rows + first * INT_LANES, s, scale)
+
+    cdef const real* half_squares = s.half_squares
+    cdef int32_t* biases = w.biases
+    scale = 0 if s.metric == DOT else s.radius / radius * REACH * REACH
+    for unit in range(s.n_units):
+        biases[unit] = <int32_t>(scale * half_squares[unit])
+    for unit in range(s.n_units, s.n_units + 3):  # the spare lanes repeat the last unit
+        biases[unit] = biases[unit - 1]
+    return radius * s.radius / REACH / REACH
+
+
+cdef inline specialized_void _score_units(
+    const Screen* s, const Workspace* w, Py_ssize_t vector, Py_ssize_t first, Py_ssize_t end,
+    int height, const char* ahead,
 ) noexcept nogil:
-    """The scores of `breadth` vectors of units, six rows at a time."""
-    cdef ivec[6][4] sums
-    cdef ivec x, least
-    cdef Py_ssize_t row, pair, n_pairs = s.n_pairs, n_vectors = s.n_vectors
-    cdef Py_ssize_t step = rounded_step(s.width)
-    cdef const ivec* units = s.pairs + vector * n_pairs
-    cdef Workspace at = w[0]
-    cdef const char* ahead = at.ahead
-    cdef Py_ssize_t stride = 12 * sizeof(real) if vector == 0 else 0
+    """The scores of two vectors of rows, `height` units at a time."""
+    cdef ivec[8][2] sums
+    cdef ivec[2] least
+    cdef ivec unit_pair
+    cdef Py_ssize_t pair, step = s.n_pairs, n_pairs = ceil_div(s.width, 2)
+    cdef Py_ssize_t stride = 2 * BLOCK * sizeof(real) // max((end - first) // height, 1) + 1
+    cdef const ivec* pairs = w.pairs + vector * step
+    cdef const int16_t* units
+    cdef const int32_t* biases = w.biases
+    cdef ivec* scores = w.scores + vector
     cdef int i, v
-    for row in range(0, n_rows, 6):
-        for i in range(6):
-            for v in range(breadth):
-                sums[i][v] = at.biases[vector + v]
+    least[0], least[1] = w.least[vector], w.least[vector + 1]
+    while first < end:
+        units = <int16_t*>(s.pairs + first // INT_LANES * step) + 2 * (first % INT_LANES)
+        for i in range(height):
+            sums[i][0] = sums[i][1] = isplat(biases[first + i])
         for pair in range(n_pairs):
             prefetch(ahead)
             ahead += stride
-            for i in range(6):
-                x = isplat_pair(at.rows + (row + i) * step + 2 * pair)
-                for v in range(breadth):
-                    sums[i][v] += pair_products(x, units[v * n_pairs + pair])
-        for i in range(6):
-            least = at.least[row + i]
-            for v in range(breadth):
-                at.scores[(row + i) * n_vectors + vector + v] = sums[i][v]
-                least = imin(least, sums[i][v])
-            at.least[row + i] = least
+            for i in range(height):
+                unit_pair = isplat_pair(units + 2 * (pair * INT_LANES + i))
+                for v in range(2):
+                    sums[i][v] += pair_products(unit_pair, pairs[v * step + pair])
+        for i in range(height):
+            for v in range(2):
+                scores[(first + i) * (BLOCK // INT_LANES) + v] = sums[i][v]
+                least[v] = imin(least[v], sums[i][v])
+        first += height
+    w.least[vector], w.least[vector + 1] = least[0], least[1]
 
 
-cdef inline void _score(const Screen* s, const Workspace* w, Py_ssize_t n_rows) noexcept nogil:
-    cdef int widest = 4 if VECTOR_BYTES == 64 else 2
-    cdef Py_ssize_t row, vector = 0
-    for row in range(BLOCK):
-        w.least[row] = isplat(INT32_MAX)
-    while vector + widest <= s.n_vectors:
-        _score_panel(s, w, n_rows, vector, widest)
-        vector += widest
-    if widest == 4 and s.n_vectors - vector == 3:
-        _score_panel(s, w, n_rows, vector, 3)
-    elif widest == 4 and s.n_vectors - vector == 2:
-        _score_panel(s, w, n_rows, vector, 2)
-    elif s.n_vectors - vector == 1:
-        _score_panel(s, w, n_rows, vector, 1)
-
-
-cdef inline double _round_block(
-    const Screen* s, const Workspace* w, const real* x, Py_ssize_t n_rows, real* squares
-) noexcept nogil:
-    """Round the rows, and the units' biases, to one scale, and return what 1 in a score stands for.
-
-    `squares` get the rows' squared distances from the centre. Unless that is finite, a row's
-    scores mean nothing.
-    """
-    cdef Py_ssize_t row, unit, width = s.width, step = rounded_step(width)
-    cdef real largest = 1e-30
-    for row in range(n_rows):
-        squares[row] = squared_distance(x + row * width, s.centre, width)
-        largest = max(largest, squares[row] if squares[row] < INFINITY else 0)
-    cdef double radius = sqrt(largest) if s.metric == DOT else max(sqrt(largest), s.radius)
-    for row in range(6 * ceil_div(n_rows, 6)):
-        if row < n_rows and squares[row] < INFINITY:
-            round_row(w.rows + row * step, x + row * width, s.centre, REACH / radius, width)
-        else:
-            memset(w.rows + row * step, 0, step * sizeof(int16_t))
-
-    cdef real scale = 0 if s.metric == DOT else s.radius / radius * REACH * REACH
-    cdef int32_t* biases = <int32_t*>w.biases
-    cdef const real* half_squares = s.half_squares
-    cdef Py_ssize_t n_units = s.n_units
-    w.biases[s.n_vectors - 1] = isplat(INT32_MAX)
-    for unit in range(n_units):
-        biases[unit] = <int32_t>(scale * half_squares[unit])
-    return radius * s.radius / REACH / REACH
+cdef inline void _score(const Screen* s, const Workspace* w, const real* ahead) noexcept nogil:
+    """Meanwhile the next block's rows, which begin at `ahead`, are fetched from memory."""
+    cdef Py_ssize_t vector, tall = (s.n_units + 3) // 8 * 8 if VECTOR_BYTES == 64 else 0
+    for vector in range(BLOCK // INT_LANES):
+        w.least[vector] = isplat(INT32_MAX)
+    for vector in range(BLOCK // INT_LANES // 2):
+        _score_units(s, w, 2 * vector, 0, tall, 8, <const char*>ahead)
+        _score_units(s, w, 2 * vector, tall, s.n_units, 4, <const char*>ahead)
 
 
 cdef inline double _margin(Py_ssize_t width) noexcept nogil:
@@ -216,77 +223,119 @@ cdef inline double _margin(Py_ssize_t width) noexcept nogil:
     return 2 * (slip * (2 * REACH + slip) + (width // LANES + 16) * epsilon * 3 * REACH * REACH + 1)
 
 
-cdef inline int32_t _second_least(ivec* least) noexcept nogil:
-    """Of the lanes' least scores, which is no less than the second least of all. Spoils them."""
-    cdef int32_t best = ileast(least[0])
-    (<int32_t*>least)[lowest_bit(~bits_below(isplat(best), least[0]))] = INT32_MAX
-    return ileast(least[0])
+cdef inline ivec _second_least(const ivec* scores, Py_ssize_t n_units) noexcept nogil:
+    cdef ivec score, lower, least = isplat(INT32_MAX), second = least
+    cdef Py_ssize_t unit
+    for unit in range(n_units):
+        score = scores[unit * (BLOCK // INT_LANES)]
+        lower = imin(least, score)
+        second, least = imin(second, least ^ score ^ lower), lower
+    return second
+
+
+cdef inline uint32_t _passing(const ivec* scores, int n_units, const ivec* limits) noexcept nogil:
+    """The rows for which any of these units has a score below the limit."""
+    cdef uint32_t rows = 0
+    cdef ivec least
+    cdef int unit, v
+    for v in range(BLOCK // INT_LANES):
+        least = scores[v]
+        for unit in range(1, n_units):
+            least = imin(least, scores[unit * (BLOCK // INT_LANES) + v])
+        rows |= bits_below(least, limits[v]) << v * INT_LANES
+    return rows
 
 
 cdef inline specialized_void screen_block(
     const Screen* s, void* memory, const real* x, Py_ssize_t n_rows, const real* ahead, int k,
     int32_t* units, real* measures,
 ) noexcept nogil:
-    """The k (1 or 2) nearest units of up to BLOCK rows, or UNSCREENED for a row with NaN."""
-    cdef Workspace w = make_workspace(s, memory, ahead)
-    cdef real[BLOCK] squares
-    _round_block(s, &w, x, n_rows, squares)
-    _score(s, &w, n_rows)
+    """The k (1 or 2) nearest units of up to BLOCK rows. A row with NaN is left as it was."""
+    cdef Workspace w
+    _lay_out(&w, s, memory)
+    cdef uint32_t rows, finite = _find_squares(s, &w, x, n_rows)
+    if not finite:
+        return
+    _round_block(s, &w, finite)
+    _score(s, &w, ahead)
 
     # Which units pass is unpredictable, so they are listed, and then visited, without branches.
-    cdef Py_ssize_t row, v, first, n_units = s.n_units, width = s.width
-    cdef long long best, margin = <long long>_margin(width) + 1
+    cdef Py_ssize_t v, first, unit
+    cdef int32_t margin = <int32_t>min(_margin(s.width) + 1, INT32_MAX)
+    cdef ivec[8] limits
     cdef Passed* end = w.passed
-    cdef ivec limit
-    cdef const ivec* scores
-    cdef uint64_t bits
-    for row in range(n_rows):
-        units[k * row] = units[k * row + k - 1] = UNSCREENED
-        measures[k * row] = measures[k * row + k - 1] = INFINITY
-        if squares[row] < INFINITY:
-            best = ileast(w.least[row]) if k == 1 else _second_least(w.least + row)
-            limit = isplat(min(best + margin, <long long>INT32_MAX))
-            for first in range(0, n_units, 64):
-                scores, bits = w.scores + row * s.n_vectors + first // INT_LANES, 0
-                for v in range(64 // INT_LANES):
-                    bits |= <uint64_t>bits_below(scores[v], limit) << v * INT_LANES
-                bits &= <uint64_t>-1 >> max(first + 64 - n_units, 0)
-                end[0] = Passed(row, first, bits)
-                end += bits != 0
+    for v in range(BLOCK // INT_LANES):
+        limits[v] = w.least[v] if k == 1 else _second_least(w.scores + v, s.n_units)
+        limits[v] = imin(limits[v], isplat(INT32_MAX - margin)) + isplat(margin)
+    for first in range(0, s.n_units, 8):
+        if _passing(w.scores + first * (BLOCK // INT_LANES), 8, limits):
+            for unit in range(first, min(first + 8, s.n_units)):
+                rows = _passing(w.scores + unit * (BLOCK // INT_LANES), 1, limits) & finite
+                end[0] = Passed(unit, rows)
+                end += rows != 0
+    _visit(s, w.passed, end, x, k, units, measures)
 
-    cdef Passed* passed = w.passed
-    cdef int32_t unit
-    cdef real found
+
+cdef inline specialized_void _visit(
+    const Screen* s, Passed* passed, Passed* end, const real* x, int k, int32_t* units,
+    real* measures,
+) noexcept nogil:
+    """Measure the pairs of a row and a unit that passed, a vector of them at a time."""
+    cdef (const real*)[16] rows, prototypes
+    cdef int32_t[16] places, candidates
+    cdef real[16] found
+    cdef Py_ssize_t i, row, count
+    cdef uint32_t left
     cdef bint nearer
     while passed < end:
-        row, bits = passed.row, passed.bits
-        unit = passed.first + lowest_bit(bits)
-        passed.bits = bits = bits & (bits - 1)
-        passed += bits == 0
-        found = measure(x + row * width, s.prototypes + unit * width, width, s.metric)
-        nearer = found < measures[k * row]
-        if k == 2 and found < measures[2 * row + 1]:
-            units[2 * row + 1] = units[2 * row] if nearer else unit
-            measures[2 * row + 1] = measures[2 * row] if nearer else found
-        units[k * row] += nearer * (unit - units[k * row])
-        measures[k * row] = min(found, measures[k * row])
+        count = 0
+        while count < LANES and passed < end:
+            left = passed.rows
+            places[count], candidates[count] = lowest_bit(left), passed.unit
+            rows[count] = x + places[count] * s.width
+            prototypes[count] = s.prototypes + passed.unit * s.width
+            passed.rows = left = left & (left - 1)
+            passed += left == 0
+            count += 1
+        for i in range(count, LANES):
+            rows[i] = prototypes[i] = s.centre
+        if s.metric == DOT:
+            measure_pairs(found, rows, prototypes, s.width, DOT)
+        else:
+            measure_pairs(found, rows, prototypes, s.width, EUCLIDEAN)
+        for i in range(count):
+            row = places[i] * k
+            nearer = found[i] < measures[row]
+            if k == 2 and found[i] < measures[row + 1]:
+                units[row + 1] = units[row] if nearer else candidates[i]
+                measures[row + 1] = measures[row] if nearer else found[i]
+            units[row] += nearer * (candidates[i] - units[row])
+            measures[row] = min(found[i], measures[row])
 
 
 cdef inline void bound_block(
-    const Screen* s, void* memory, const real* x, Py_ssize_t n_rows, const real* ahead, real* bounds
+    const Screen* s, void* memory, const real* x, Py_ssize_t n_rows, real* bounds
 ) noexcept nogil:
-    """Lower bounds on the Euclidean distances of up to BLOCK rows, padded to whole vectors."""
-    cdef Workspace w = make_workspace(s, memory, ahead)
-    cdef real[BLOCK] squares
-    cdef real base, scale = 2 * _round_block(s, &w, x, n_rows, squares)
-    cdef Py_ssize_t row, i, lanes = padded(s.n_units)
+    """Lower bounds on the Euclidean distances, for BLOCK rows of whole vectors of units."""
+    cdef Workspace w
+    _lay_out(&w, s, memory)
+    cdef uint32_t finite = _find_squares(s, &w, x, n_rows)
+    cdef real scale = 2 * _round_block(s, &w, finite), slack = scale * _margin(s.width)
+    cdef real[16 * BLOCK] square
+    cdef Py_ssize_t row, i, first = 0, lanes = padded(s.n_units)
     cdef const int32_t* scores
-    _score(s, &w, n_rows)
-    for row in range(n_rows):
-        scores = <int32_t*>(w.scores + row * s.n_vectors)
-        base = 0.9999 * squares[row] - scale * _margin(s.width)
-        base = base if base < 1e37 else -INFINITY
-        for i in range(lanes):
-            bounds[row * lanes + i] = base + scale * scores[i]
-    for i in range(n_rows * lanes // LANES):
-        store(bounds + i * LANES, vsqrt(vmax(load(bounds + i * LANES), splat(0))))
+    _score(s, &w, x)
+    for row in range(BLOCK):
+        w.squares[row] = 0.9999 * w.squares[row] - slack if w.squares[row] < 1e37 else -INFINITY
+    while first < lanes:
+        for i in range(LANES):
+            scores = <int32_t*>w.scores + min(first + i, s.n_units - 1) * BLOCK
+            for row in range(BLOCK):
+                square[i * BLOCK + row] = w.squares[row] + scale * scores[row]
+        for i in range(BLOCK):
+            store(square + i * LANES, vsqrt(vmax(load(square + i * LANES), splat(0))))
+        for row in range(BLOCK // LANES):
+            transpose_square(
+                bounds + row * LANES * lanes + first, lanes, square + row * LANES, BLOCK
+            )
+        first += LANES

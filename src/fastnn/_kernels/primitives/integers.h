@@ -10,10 +10,17 @@ typedef int16_t shorts __attribute__((vector_size(2 * LANES)));
 PRIMITIVE ivec isplat(int32_t x) { return x - (ivec){0}; }
 PRIMITIVE ivec isplat_pair(const int16_t *p) { int32_t x; memcpy(&x, p, 4); return isplat(x); }
 
-/* Adding the constant rounds to an integer, and leaves it in the low bits. */
+/* To the nearest integers. From doubles, gcc would narrow the plain form one lane at a time. */
 PRIMITIVE void store_rounded(int16_t *p, vec v) {
+#if defined(__AVX512F__) && REAL_BITS == 64
+    shorts s = (shorts)_mm256_cvtepi32_epi16(_mm512_cvtpd_epi32(v));
+#elif defined(__AVX2__) && REAL_BITS == 64
+    __m128i s = _mm256_cvtpd_epi32(v);
+    s = _mm_packs_epi32(s, s);
+#else /* Adding the constant rounds to an integer, and leaves it in the low bits. */
     shorts s = __builtin_convertvector((mask)(v + splat(1.5 * (1ULL << MANTISSA_BITS))), shorts);
-    memcpy(p, &s, sizeof s);
+#endif
+    memcpy(p, &s, sizeof(shorts));
 }
 
 #if defined(__AVX512F__)
@@ -33,7 +40,6 @@ PRIMITIVE uint32_t bits_below(ivec a, ivec b) { uint32_t m = 0; EACH_INT m |= (a
 
 #if defined(__AVX512F__)
 PRIMITIVE ivec imin(ivec a, ivec b) { return (ivec)_mm512_min_epi32((__m512i)a, (__m512i)b); }
-PRIMITIVE int32_t ileast(ivec v) { return _mm512_reduce_min_epi32((__m512i)v); }
 PRIMITIVE real vleast(vec v) { return X86(reduce_min)(v); }
 PRIMITIVE uint32_t bits_equal(vec a, vec b) { return REAL_BITS == 32 ? _mm512_cmpeq_ps_mask((__m512)a, (__m512)b) : _mm512_cmpeq_pd_mask((__m512d)a, (__m512d)b); }
 #else
@@ -42,7 +48,6 @@ PRIMITIVE ivec imin(ivec a, ivec b) { return (ivec)_mm256_min_epi32((__m256i)a, 
 #else
 PRIMITIVE ivec imin(ivec a, ivec b) { return b ^ ((a ^ b) & (a < b)); }
 #endif
-PRIMITIVE int32_t ileast(ivec v) { int32_t m = v[0]; EACH_INT m = v[i] < m ? v[i] : m; return m; }
 PRIMITIVE real vleast(vec v) { real m = v[0]; EACH_LANE m = v[i] < m ? v[i] : m; return m; }
 #ifdef X86
 PRIMITIVE uint32_t bits_equal(vec a, vec b) { return X86(movemask)((vec)equal(a, b)); }
@@ -80,4 +85,25 @@ PRIMITIVE nibbles count_bits(nibbles v) {
     v -= v >> 1 & 5;
     return (v & 3) + (v >> 2);
 #endif
+}
+
+/* Transpose a square of INT_LANES vectors in place. */
+PRIMITIVE void transpose_ints(ivec *square) {
+    ivec v[INT_LANES], next[INT_LANES];
+    _Pragma("GCC unroll 16") EACH_INT v[i] = square[i];
+    _Pragma("GCC unroll 4") for (int n = INT_LANES / 2; n; n /= 2) {
+        _Pragma("GCC unroll 16") for (int k = 0; k < INT_LANES; k++) {
+            ivec a = v[k / 2], b = v[k / 2 + INT_LANES / 2], lanes = {0};
+            int first = k % 2 * INT_LANES / 2;
+#ifdef __clang__
+            EACH_INT lanes[i] = (i % 2 ? b : a)[first + i / 2];
+            next[k] = lanes;
+#else
+            _Pragma("GCC unroll 16") EACH_INT lanes[i] = i % 2 * INT_LANES + first + i / 2;
+            next[k] = __builtin_shuffle(a, b, lanes);
+#endif
+        }
+        _Pragma("GCC unroll 16") EACH_INT v[i] = next[i];
+    }
+    _Pragma("GCC unroll 16") EACH_INT square[i] = v[i];
 }

@@ -16,7 +16,7 @@ cdef extern from "integers.h" nogil:
     void store_rounded(int16_t* p, vec v)
     ivec pair_products(ivec a, ivec b)  # in each lane, the inner product of the two pairs
     ivec imin(ivec a, ivec b)
-    int32_t ileast(ivec v)
+    void transpose_ints(ivec* square)
     real vleast(vec v)
     uint32_t bits_below(ivec a, ivec b)  # bit i is set if a < b in lane i
     uint32_t bits_equal(vec a, vec b)

@@ -1,0 +1,160 @@
+"""The step of batch training. It is meant for the float64 build, whatever the prototypes hold.
+
+A neighbourhood is a sum of terms, each a function of the columns apart times one of the rows
+apart, so a term smooths the two axes in turn. The Gaussian has one term, or on a hexagonal grid one
+for even and one for odd rows apart. The bubble has one for each number of rows apart.
+"""
+
+import numpy as np
+
+from libc.math cimport exp, fabs
+from libc.string cimport memcpy, memset
+
+from fastnn._kernels.common.products cimport Matrix, matrix, multiply_add
+from fastnn._kernels.competitive.competition cimport GAUSSIAN, Neighborhood, make_neighborhood
+from fastnn._kernels.primitives.vectors cimport add_scaled, ceil_div, optional, real, rescale
+from fastnn._kernels.team cimport Team, Worker, interrupted
+
+ctypedef fused value:
+    float
+    double
+
+cdef enum:
+    SLAB = 32  # columns of sums and counts that are smoothed together
+
+
+cdef struct Smoothing:
+    Neighborhood neighborhood
+    const real* totals
+    const real* offset
+    const real* factor
+    const char* before
+    char* after
+    Py_ssize_t n_rows, n_columns, width, n_totals, slab_width, itemsize
+    double square
+    bint gaps
+
+
+def smoothed_means(
+    const real[:, ::1] totals, prototypes, const real[::1] offset, const real[::1] factor,
+    neighborhood, double radius, Team team not None,
+):
+    """Each unit's mean of the rows, weighted by the neighbourhood of their winners.
+
+    `totals` are those of winners.pyx, and the means leave the space by `offset` and `factor`,
+    which may be None. Where no weight reaches a unit, it keeps its value in `prototypes`.
+    """
+    means = np.empty_like(prototypes)
+    cdef const unsigned char[:, ::1] before = prototypes.view(np.uint8)
+    cdef unsigned char[:, ::1] after = means.view(np.uint8)
+    cdef Py_ssize_t n_units = len(totals), width = prototypes.shape[1]
+    cdef const real[:, ::1] places = neighborhood[5]
+    cdef Py_ssize_t n_columns = 1 + <Py_ssize_t>places[0, n_units - 1]
+    cdef bint gaps = totals.shape[1] > width + 2
+    cdef Smoothing job = Smoothing(
+        make_neighborhood(neighborhood), &totals[0, 0], optional(offset), optional(factor),
+        <const char*>&before[0, 0], <char*>&after[0, 0], n_units // n_columns, n_columns, width,
+        totals.shape[1], SLAB // 2 if gaps else SLAB - 1, prototypes.itemsize,
+        min(max(radius, 1e-6), 1e9) ** 2, gaps,
+    )
+    cdef Py_ssize_t sides = job.n_rows + job.n_columns
+    with nogil:
+        team.run(
+            smooth_slab, &job, ceil_div(width, job.slab_width),
+            4.0 * n_units * width * (16 + sides * (job.neighborhood.neighbor_rate > 0)),
+            (3 * n_units * SLAB + 2 * sides) * sizeof(real),
+        )
+    return means
+
+
+cdef void smooth_slab(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Smoothing* job = <Smoothing*>argument
+    cdef Py_ssize_t unit, first = chunk * job.slab_width, n_units = job.n_rows * job.n_columns
+    cdef Py_ssize_t n = min(job.slab_width, job.width - first), step = 2 * n if job.gaps else n + 1
+    cdef real* own = <real*>worker.scratch
+    cdef real* smoothed = own + n_units * SLAB
+    cdef const real* totals
+    for unit in range(n_units):
+        totals = job.totals + unit * job.n_totals
+        memcpy(own + unit * step, totals + first, n * sizeof(real))
+        memcpy(
+            own + unit * step + n, totals + job.width + job.gaps * first, (step - n) * sizeof(real)
+        )
+    if job.neighborhood.neighbor_rate:
+        memcpy(smoothed, own, n_units * step * sizeof(real))
+        rescale(smoothed, 1 - job.neighborhood.neighbor_rate, n_units * step)
+        add_neighbors(job, smoothed, own, step, smoothed + n_units * SLAB, worker)
+        own = smoothed
+    for unit in range(n_units):
+        if job.itemsize == 4:
+            divide(job, <float*>job.after, own + unit * step, unit, first, n)
+        else:
+            divide(job, <double*>job.after, own + unit * step, unit, first, n)
+
+
+cdef void add_neighbors(
+    const Smoothing* job, real* out, const real* own, Py_ssize_t step, real* lines, Worker* worker
+) noexcept nogil:
+    cdef Neighborhood n = job.neighborhood
+    cdef Py_ssize_t rows = job.n_rows, columns = job.n_columns, line = columns * step
+    cdef Py_ssize_t i, start, parity, term, n_parities = 1 if n.row_spacing_squared == 1 else 2
+    cdef Py_ssize_t n_terms = n_parities if n.kind == GAUSSIAN else rows
+    # Weights by the steps from a unit to a source, which may be negative.
+    cdef real* across = lines + rows * line + columns - 1
+    cdef real* down = across + columns + rows - 1
+    cdef double apart, rise
+    for term in range(min(n_terms, rows)):
+        rise = 0 if n.kind == GAUSSIAN else n.row_spacing_squared * wrapped(term, n.row_period)
+        if not weight(job, rise) or interrupted(worker):
+            continue
+        memset(lines, 0, rows * line * sizeof(real))
+        for parity in range(n_parities):
+            for i in range(1 - columns, columns):
+                apart = i + (parity - 0.5) * (term % n_parities)
+                across[i] = weight(job, wrapped(apart, n.column_period) + rise)
+            for i in range(ceil_div(rows - parity, n_parities)):
+                start = (parity + i * n_parities) * line
+                multiply_add(
+                    matrix(lines + start, columns, step),
+                    Matrix(across, columns, columns, -1, 1), matrix(own + start, columns, step),
+                )
+        if n.kind == GAUSSIAN:
+            for i in range(1 - rows, rows):
+                apart = n.row_spacing_squared * wrapped(i, n.row_period)
+                down[i] = n.neighbor_rate * weight(job, apart) * ((i + term) % n_terms == 0)
+            multiply_add(
+                matrix(out, rows, line), Matrix(down, rows, rows, -1, 1), matrix(lines, rows, line)
+            )
+        else:
+            add_scaled(out, out, n.neighbor_rate, lines + term * line, (rows - term) * line)
+            if term:
+                start = term * line
+                add_scaled(out + start, out + start, n.neighbor_rate, lines, (rows - term) * line)
+
+
+cdef inline double wrapped(double steps, double period) noexcept nogil:
+    """The square of the shorter way round."""
+    return min(fabs(steps), period - fabs(steps)) ** 2
+
+
+cdef inline double weight(const Smoothing* job, double apart) noexcept nogil:
+    if job.neighborhood.kind != GAUSSIAN:
+        return apart < 1.000001 * job.square
+    # Cut where a product of two could become denormal.
+    return exp(-apart / (2 * job.square)) if apart < 460 * job.square else 0
+
+
+cdef inline void divide(
+    const Smoothing* job, value* means, real* sums, Py_ssize_t unit, Py_ssize_t first, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t j, start = unit * job.width + first
+    cdef const value* before = <const value*>job.before + start
+    cdef real[SLAB] counts
+    for j in range(n):
+        counts[j] = sums[n + j] if job.gaps else sums[n]
+    for j in range(n):
+        sums[j] /= counts[j]
+    for j in range(n if job.factor else 0):
+        sums[j] = sums[j] / job.factor[first + j] + job.offset[first + j]
+    for j in range(n):
+        means[start + j] = <value>sums[j] if counts[j] else before[j]
