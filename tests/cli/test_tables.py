@@ -110,6 +110,7 @@ def test_options(read, content, options):
         ("1,5\n2,25\n", Format(sep=","), [[1, 5], [2, 25]]),
         ("a,b\n1,5\n2,25\n", Format(), [[1, 5], [2, 25]]),
         ("a,b\nTrue,1\nFalse, NA\n", Format(), [[1, 1], [0, np.nan]]),
+        ('"a";"b"\n"1,5";"2"\n"3";"4,5"\n', Format(), [[1.5, 2], [3, 4.5]]),
         ("a§b\n1§2\n", Format(sep="§"), [[1, 2]]),
     ],
 )
@@ -227,6 +228,11 @@ def test_a_fault_is_found_in_any_chunk(read, monkeypatch, row):
     for fault in ("1,5,2.5,a", "1.5,2,5,0,a", "1.5,a", "1.5,two,a"):
         lines[row - 1] = fault
         assert f"row {row}" in read("\n".join(lines), code=1)
+
+
+def test_quoted_labels_do_not_hide_the_separator(read):
+    read("x\tkind\n" + '1,5\t"5"" nail"\n2,5\t"a\nb"\n3,5\tl\'a, l\'b\n' * 3)
+    assert fastnn.load("m.npz").classes_.tolist() == ['5" nail', "a\nb", "l'a, l'b"]
 
 
 def test_an_accent_far_down_decides_the_encoding(read):

@@ -17,6 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     module, _, function = arguments.handler.partition(":")
     if argv is None:  # the process is ours
         hasten(needs_pandas=module != "models")
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = _show_note

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import gzip
+import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -26,7 +27,8 @@ SEPARATORS = "\t;|,"  # a comma comes last, because it may be the decimal mark
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 HEAD_CHARACTERS, BLOCK_BYTES = 2**16, 2**20
 MOST_LINES_IN_A_CELL = 1000
-NO_DIGITS = dict.fromkeys(b"123456789.-")  # the sniffer is slow, and learns nothing from these
+QUOTED = re.compile(r'"(?<![^\s;|,]")[^"]*(""[^"]*)*"')
+NOISE = dict.fromkeys(b"123456789.-'\"")
 
 
 class TextSource:
@@ -44,7 +46,7 @@ class TextSource:
         with self._open() as file, TextIOWrapper(file, "utf-8", newline="") as text:
             head = [*islice(text, skip + 12), *text.readlines(HEAD_CHARACTERS)]
         lines = [line.removeprefix("\ufeff") for line in head[:1]] + head[1:]
-        self.sep = given.sep or _separator(lines[skip:], given)
+        self.sep = given.sep or _separator("".join(lines[skip:]), given)
         layout = find_layout(list(self._rows(lines)), self.sep, given, known)
         title, self.header, self.start, self.width, self.length, self.vacant, self.decimal = layout
         self.margins = [*self.vacant, *range(self.width, self.length)]
@@ -186,12 +188,13 @@ def _encoding(file: IO[bytes]) -> str:
     raise UnicodeError("this is not text in UTF-8, UTF-16 or Windows-1252")
 
 
-def _separator(lines: list[str], given: Format) -> str:
-    body = [line for line in lines[-40:] if any(map(str.isdigit, line))] or lines
+def _separator(head: str, given: Format) -> str:
+    """The sniffer is shown little but separators: quoted cells mislead it, and digits slow it."""
+    lines = QUOTED.sub("0", head).splitlines()[-40:]
+    body = [line for line in lines if any(map(str.isdigit, line))] or lines
     middle = body[len(body) // 2 : -1] or body[-1:]  # clear of titles and footnotes
-    n_lines = 10 if len("".join(middle[:1])) < 2000 else 2
-    sample = "\n".join(line.rstrip("\r\n") for line in middle[:n_lines]).translate(NO_DIGITS)
-    has_commas = "," in (given.decimal, given.thousands) and '"' not in sample
+    sample = "\n".join(middle[: 10 if len("".join(middle[:1])) < 2000 else 2]).translate(NOISE)
+    has_commas = "," in (given.decimal, given.thousands) and '"' not in head
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATORS.rstrip("," * has_commas))
     try:
