@@ -13,15 +13,7 @@ from fastnn._core.types import Array
 
 def number_labels(model: Any, y: Any, n_rows: int, classes: Any, reset: bool) -> Array:
     """Each row's place in `classes_`, which `reset` records: from `classes`, or else from y."""
-    if type(y) is not np.ndarray or y.ndim != 1:
-        y = column_or_1d(y, warn=True)
-    if len(y) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but y has {len(y)}.")
-    labels, places = _distinct(y)
-    if y.dtype.kind not in "biuU":
-        assert_all_finite(labels, input_name="y")
-        # Twice each, or scikit-learn would warn that they look like the targets of a regression.
-        check_classification_targets(labels.repeat(2))
+    labels, places = distinct_labels(y, n_rows)
     if reset:
         model.classes_ = np.unique(labels if classes is None else classes)
         if len(model.classes_) < 2:
@@ -40,8 +32,22 @@ def number_labels(model: Any, y: Any, n_rows: int, classes: Any, reset: bool) ->
     return numbers.take(places)
 
 
+def distinct_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
+    """The checked labels, in no set order, and each row's place among them."""
+    if type(y) is not np.ndarray or y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(y)}.")
+    labels, places = _distinct(y)
+    if y.dtype.kind not in "biuU":
+        assert_all_finite(labels, input_name="y")
+        # Twice each, or scikit-learn would warn that they look like the targets of a regression.
+        check_classification_targets(labels.repeat(2))
+    return labels, places
+
+
 def _distinct(y: Array) -> tuple[Array, Array]:
-    """The labels, and each row's place among them. Sorting the rows can take longer than a fit."""
+    """Sorting the rows can take longer than a fit."""
     if y.dtype.kind in "biu" and -len(y) < (low := int(y.min())) <= int(y.max()) < len(y):
         steps = np.subtract(y, low, dtype=np.intp, casting="unsafe")
         found = np.bincount(steps) > 0
