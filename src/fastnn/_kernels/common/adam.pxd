@@ -10,12 +10,13 @@ from fastnn._kernels.primitives.vectors cimport (
 cdef struct Adam:
     real rate, beta1, beta2, epsilon
     real decay  # times x, it is added to the gradient
+    real direct_rate  # of the gradient itself, beside `rate` of its mean
 
 
 cdef inline Adam adam_at(double rate, double beta1, double beta2, double step) noexcept nogil:
     """The constants of a step, counted from 1, with the bias corrections folded in."""
     cdef double correction = sqrt(1 - pow(beta2, step))
-    return Adam(rate * correction / (1 - pow(beta1, step)), beta1, beta2, 1e-8 * correction, 0)
+    return Adam(rate * correction / (1 - pow(beta1, step)), beta1, beta2, 1e-8 * correction, 0, 0)
 
 
 cdef inline void adam_update(
@@ -31,6 +32,6 @@ cdef inline void adam_update(
         v = splat(adam.beta2) * load_upto(square + i, n - i) + splat(1 - adam.beta2) * g * g
         store_upto(mean + i, m, n - i)
         store_upto(square + i, v, n - i)
-        g = splat(adam.rate) * m / (vsqrt(v) + splat(adam.epsilon))
-        store_upto(x + i, old - g, n - i)
+        g = splat(adam.rate) * m + splat(adam.direct_rate) * g
+        store_upto(x + i, old - g / (vsqrt(v) + splat(adam.epsilon)), n - i)
         i += LANES
