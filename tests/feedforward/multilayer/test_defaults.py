@@ -61,6 +61,28 @@ def test_a_wide_table_is_not_trained_past_its_fit(rng):
     assert model.score(X[40:], y[40:]) > 0.97
 
 
+def test_a_faint_signal_in_wide_spectra_is_found_quickly(rng, dtype):
+    amounts = rng.random((400, 6))
+    peaks = np.exp(-(((np.linspace(0, 1, 500) - np.linspace(0, 1, 6)[:, None]) / 0.15) ** 2))
+    X, y = (amounts @ peaks + 3 * rng.normal(size=(400, 1))).astype(dtype), amounts[:, 2]
+    model = MLPRegressor(random_state=0).fit(X[:100], y[:100])
+    assert model.n_iter_ < 40
+    plain = MLPRegressor(init="uniform", random_state=0).fit(X[:100], y[:100])
+    assert model.score(X[100:], y[100:]) > plain.score(X[100:], y[100:])
+
+    parts = MLPRegressor(max_iter=2, warm_start=True, random_state=0).fit(X[:100], y[:100])
+    parts.set_params(max_iter=1000).fit(X[:100], y[:100])
+    np.testing.assert_array_equal(parts.coefs_[0], model.coefs_[0])
+    assert parts.fit(X[100:200], -y[100:200]).score(X[100:200], -y[100:200]) > 0.5
+
+
+@pytest.mark.parametrize("X", [np.ones((1, 500)), np.ones((20, 500)), np.eye(20, 500)])
+def test_wide_tables_of_any_rank(X):
+    y, weights = 7.0 + X[:, 0], np.arange(len(X)) % 3 != 1
+    model = MLPRegressor(random_state=0).fit(X, y, weights)
+    np.testing.assert_allclose(model.predict(X[weights]), y[weights], atol=0.1)
+
+
 def test_a_clean_curve_is_fitted_closely():
     X = np.linspace(0, 1000, 60)[:, None]
     y = np.sin(X[:, 0] / 70)

@@ -132,7 +132,7 @@ class BaseMLP(BaseEstimator, ABC):
                 run.train_best_of(self.n_init, max_iter, team)
                 return self
             else:
-                run.start()
+                run.start(team)
             run.train(max_iter, team)
         return self
 
@@ -147,17 +147,18 @@ class BaseMLP(BaseEstimator, ABC):
     ) -> Run:
         """Settle what "auto" leaves open, the split and the scaling."""
         examples, total_weight = select(everything)
-        layout, self.solver_, self.alpha_, holds_out, memorises = choices.choose(
+        chosen = choices.choose(
             self, self._output_activation(), examples, total_weight, resumed, streaming
         )
-        activations = [OUTPUT_ACTIVATIONS[code] for code in layout[:, 2].tolist()]
+        self.solver_, self.alpha_ = chosen.solver, chosen.alpha
+        activations = [OUTPUT_ACTIVATIONS[code] for code in chosen.layout[:, 2].tolist()]
         if resumed and activations != self.activations_:
             raise ValueError(
                 f"Training cannot resume with the activations {activations}: "
                 f"the weights were fitted for {self.activations_}."
             )
         self.activations_: list[str] = activations
-        if holds_out and validation is None:
+        if chosen.early_stopping and validation is None:
             strata = self._strata(everything.targets)
             rows, held = split(everything, strata, self.validation_fraction, make_rng(seed))
             examples, total_weight = select(everything, rows)
@@ -173,9 +174,7 @@ class BaseMLP(BaseEstimator, ABC):
         )
         examples = units.apply(examples, dtype)
         validation = validation and units.apply(validation, dtype)
-        return Run(
-            self, layout, units, examples, total_weight, validation, seed, constant, memorises
-        )
+        return Run(self, chosen, units, examples, total_weight, validation, seed, constant)
 
     def _read(self, data: Any, team: Team, reset: bool, **labels: Any) -> Examples:
         X, y, weights = data

@@ -23,6 +23,7 @@ class Choices(NamedTuple):
     alpha: float
     early_stopping: bool
     memorises: bool  # so few rows for the features that a classifier soon fits them all
+    starts_on_axes: bool  # a regressor with more features than rows: see `fit_on_principal_axes`
 
 
 def choose(
@@ -76,7 +77,11 @@ def choose(
         early_stopping = automatic and solver in MINI_BATCH and rows_to_spare and model.tol > 0
     few_rows = model.n_features_in_ >= max(n_rows / 3, MANY_FEATURES) and model.augment is None
     memorises = automatic and solver == "adam" and examples.cross_entropy and few_rows
-    return Choices(layout, solver, alpha, bool(early_stopping) and not streaming, memorises)
+    wide_numbers = not _classifies(model) and model.n_features_in_ >= max(n_rows, MANY_FEATURES)
+    special = in_batches or early_stopping or rows_to_spare or model.input_noise or model.augment
+    on_axes = automatic and solver == "adam" and wide_numbers and model.standardize and not special
+    holds_out = bool(early_stopping) and not streaming
+    return Choices(layout, solver, alpha, holds_out, memorises, bool(on_axes))
 
 
 def hidden_sizes(intercepts: Any) -> list[int]:

@@ -83,7 +83,8 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, BaseMLP):
         range, as pixels do, share one scale. Either way `coefs_` are in the units of the data.
     init : {"auto", "uniform", "nguyen_widrow"} or (coefs, intercepts), default="auto"
         "uniform" is within 1 / sqrt(fan-in). "auto" is "nguyen_widrow" for "lm", "bayes" and
-        "newton", and otherwise "uniform".
+        "newton", and otherwise "uniform". On a small table with more features than rows, an
+        automatic "adam" starts from a fit to the rows' principal components, and only refines it.
     n_init : int, default=1
         Random starts. The one with the lowest validation loss is kept or, without validation, the
         one with the lowest objective (for "bayes", the highest evidence).

@@ -18,8 +18,9 @@ from fastnn._core.optimizers import Memory
 from fastnn._core.threads import Team, available_cores, thread_team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped
+from fastnn.feedforward.multilayer.choices import Choices
 from fastnn.feedforward.multilayer.solvers import SECOND_ORDER, Problem
-from fastnn.feedforward.multilayer.starts import random_network
+from fastnn.feedforward.multilayer.starts import fit_on_principal_axes, random_network
 from fastnn.feedforward.multilayer.units import Units
 
 REMEDY = "Lower learning_rate, leave standardize on, or choose solver='lbfgs', which has no rate."
@@ -33,42 +34,44 @@ class Run:
     """The data and the layout are fixed; everything that changes is in `model.state_`."""
 
     model: Any
-    layout: Array
+    choices: Choices
     units: Units
     examples: Examples
     total_weight: float
     validation: Examples | None
     seed: int  # of the split, and of the copies that are made only once
     constant_inputs: Array | None
-    memorises: bool
     cancelled: Event = field(default_factory=Event)
 
-    def start(self) -> None:
+    def start(self, team: Team) -> None:
         """Give the model its first weights, and an empty history."""
-        model, dtype = self.model, self.examples.inputs.dtype
-        if isinstance(model.init, str):
-            network = random_network(self.layout, model.init, model.solver_, model.rng_, dtype)
+        model, layout, dtype = self.model, self.choices.layout, self.examples.inputs.dtype
+        refines = self.choices.starts_on_axes and model.init == "auto" and not self.validation
+        if refines:
+            network = fit_on_principal_axes(model, layout, self.examples, self.total_weight, team)
+        elif isinstance(model.init, str):
+            network = random_network(layout, model.init, model.solver_, model.rng_, dtype)
             if self.constant_inputs is not None:
                 # They would never learn, and would add noise where such an input varies later.
                 network.coefs[0][self.constant_inputs] = 0
         else:
             coefs, intercepts = model.init
-            network = self.units.unfold(Network.from_layers(self.layout, coefs, intercepts, dtype))
+            network = self.units.unfold(Network.from_layers(layout, coefs, intercepts, dtype))
         start_history(model)
         model.validation_loss_curve_ = []
         model.state_ = {"weights": aligned(network.weights), "seed": self.seed, "solver": None}
-        self._watch_afresh()
+        self._watch_afresh(refines)
 
     def resume(self) -> None:
         """Copy and check the state, so that a run that fails leaves the old one whole."""
         model, dtype = self.model, self.examples.inputs.dtype
         state = model.state_ = dict(model.state_)
         model.validation_loss_curve_ = list(model.validation_loss_curve_)
-        shape = (count_weights(self.layout),)
+        shape = (count_weights(self.choices.layout),)
         state["weights"] = aligned(
             check_shaped("state_['weights']", state["weights"], shape, dtype)
         )
-        fitted = Network.from_layers(self.layout, model.coefs_, model.intercepts_, dtype)
+        fitted = Network.from_layers(self.choices.layout, model.coefs_, model.intercepts_, dtype)
         if not np.array_equal(self.units.fold(self._best_network()).weights, fitted.weights):
             state["weights"][:] = self.units.unfold(fitted).weights  # the user has changed them
         elif state["task"] == self._fingerprint() and not self._verdict():
@@ -79,10 +82,9 @@ class Run:
 
     def train(self, max_iter: int, team: Team) -> None:
         model, state = self.model, self.model.state_
-        network = Network(self.layout, state["weights"])
-        problem = Problem(
-            model, network, self.examples, self.total_weight, team, gently=self.memorises
-        )
+        network = Network(self.choices.layout, state["weights"])
+        slowdown = 30 if state["refines"] else 3 if self.choices.memorises else 1
+        problem = Problem(model, network, self.examples, self.total_weight, team, slowdown=slowdown)
         memory = problem.start()
         for name, fresh in memory.items() if state["solver"] == model.solver_ else ():
             stored = state["memory"][name]
@@ -90,7 +92,7 @@ class Run:
                 stored = aligned(check_shaped(name, stored, fresh.shape, fresh.dtype))
             memory[name] = stored
         state.update(solver=model.solver_, memory=memory, total_weight=self.total_weight)
-        state["patience"] = problem.patience
+        state["patience"] = problem.patience(5 if state["refines"] else None)
         run_epochs(
             model,
             self._epochs(problem),
@@ -106,7 +108,7 @@ class Run:
         runs = [replace(self, model=copy.copy(model)) for _ in range(n_init)]
         for run, rng in zip(runs, [model.rng_, *model.rng_.spawn(n_init - 1)], strict=True):
             run.model.rng_ = rng
-            run.start()
+            run.start(team)
 
         def train_alone(run: Run) -> None:
             with use_kernels(kernel_set), thread_team(1) as own:
@@ -135,10 +137,10 @@ class Run:
         keep_best()
 
     def _suits_parallel_restarts(self) -> bool:
-        model, n_weights = self.model, count_weights(self.layout)
-        per_row = 3 * n_weights + 100 * int(self.layout[:, 1].sum())
+        model, n_weights = self.model, count_weights(self.choices.layout)
+        per_row = 3 * n_weights + 100 * int(self.choices.layout[:, 1].sum())
         if model.solver_ in SECOND_ORDER:
-            per_row += n_weights**2 * int(self.layout[-1, 1])
+            per_row += n_weights**2 * int(self.choices.layout[-1, 1])
         low, high = COSTS_FOR_PARALLEL_RESTARTS
         # The user's own functions may not expect threads.
         watched = model.verbose or model.callback or model.augment
@@ -155,10 +157,12 @@ class Run:
                 code = zlib.crc32(b"" if part is None else part.data, code)
         return code
 
-    def _watch_afresh(self) -> None:
+    def _watch_afresh(self, refines: bool = False) -> None:
+        """`refines` says that the weights are nearly right already, for this very task."""
         self.model.best_iter_ = None
         self.model.state_.update(
             task=self._fingerprint(),
+            refines=refines,
             best_score=math.inf,
             best_weights=None,
             best_estimates=None,
@@ -181,7 +185,9 @@ class Run:
         model, state, unit = self.model, self.model.state_, self.units.of_loss
         runaway = math.inf
         # Once the rows are memorised, hundreds more epochs only make the network worse.
-        stops_when_fitted = self.memorises and model.target_loss is None and not self._stops_early
+        stops_when_fitted = (
+            self.choices.memorises and model.target_loss is None and not self._stops_early
+        )
         for loss, score in problem.epochs(state["memory"], self.seed):
             runaway = min(runaway, 1e10 * max(loss, 1))
             if not (loss < runaway and score < math.inf):
@@ -208,13 +214,14 @@ class Run:
             if self._stops_early or (model.solver_ == "bayes" and tol):
                 model.best_iter_, state["best_weights"] = model.n_iter_ + 1, state["weights"].copy()
                 state["best_estimates"] = _estimates(state["memory"])
-        if score < (1 - tol) * mark - floor:
+        if score < (1 - (100 if state["refines"] else 1) * tol) * mark - floor:
             state["mark"], state["n_stale"] = score, 0
             return
         state["n_stale"] += 1
         if state["n_stale"] == state["patience"] and tol and model.learning_rate == "auto":
             memory = state["memory"]
-            if memory.get("cooling") == 1:  # Adam's steps jitter: finish with smaller ones
+            # Adam's steps jitter: finish with smaller ones.
+            if memory.get("cooling") == 1 and not state["refines"]:
                 memory["cooling"], state["n_stale"] = 0.1, 0
 
     def _validate(self, problem: Problem) -> float:
@@ -229,7 +236,7 @@ class Run:
         weights, best = self.model.state_["weights"], self.model.state_["best_weights"]
         if best is not None:
             weights = check_shaped("state_['best_weights']", best, weights.shape, weights.dtype)
-        return Network(self.layout, weights)
+        return Network(self.choices.layout, weights)
 
     def _publish(self) -> None:
         model, state = self.model, self.model.state_

@@ -35,7 +35,7 @@ class Problem:
     examples: Examples
     total_weight: float
     team: Team
-    gently: bool = field(default=False, kw_only=True)  # at a third of the usual rate
+    slowdown: float = field(default=1, kw_only=True)  # divides the automatic rate
 
     def start(self) -> Memory:
         """The solver's memory before its first epoch."""
@@ -60,12 +60,12 @@ class Problem:
         size = self._setting("batch_size", by_size if self.model.solver_ == "adam" else 32)
         return min(int(size), sys.maxsize)
 
-    @property
-    def patience(self) -> int:
+    def patience(self, automatic: int | None) -> int:
         """Solvers whose loss can rise need some 50 steps to show whether they still gain."""
         few_steps = self.examples.n_rows < 5 * self.batch_size
         unsteady = self.model.solver_ in LEARNING_RATES
-        return int(self._setting("n_iter_no_change", 50 if unsteady and few_steps else 10))
+        automatic = automatic or (50 if unsteady and few_steps else 10)
+        return int(self._setting("n_iter_no_change", automatic))
 
     @cached_property
     def _decay(self) -> float:
@@ -78,7 +78,7 @@ class Problem:
     @property
     def _rate(self) -> float:
         usual = LEARNING_RATES[self.model.solver_]
-        return float(self._setting("learning_rate", usual / 3 if self.gently else usual))
+        return float(self._setting("learning_rate", usual / self.slowdown))
 
     def _augmented(self, rng: np.random.Generator) -> Examples:
         examples = self.examples
