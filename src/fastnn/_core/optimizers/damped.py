@@ -2,24 +2,16 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
 
+from fastnn._core.matrices import cholesky, gram
 from fastnn._core.optimizers.search import Memory, Search
+from fastnn._core.threads import Team
 from fastnn._core.types import Array
 
 LEAST_DAMPING, MOST_DAMPING = 1e-20, 1e10
-
-
-def _cholesky(matrix: Array, ridge: float) -> Array | None:
-    """The lower factor of matrix + ridge I, or None if that is not positive definite."""
-    shifted = matrix.copy()
-    shifted.reshape(-1)[:: len(matrix) + 1] += ridge
-    factorize = get_lapack_funcs("potrf", dtype=matrix.dtype)
-    factor, failure = factorize(shifted.T, lower=True, overwrite_a=True, clean=False)
-    return None if failure else factor
 
 
 @dataclass(frozen=True)
@@ -34,6 +26,7 @@ class Damped:
     unit: float = 1.0  # what a damping of 1 adds to the diagonal
     damping: float = 0.01
     factor: float = 10.0
+    team: Team = field(default_factory=Team)
 
     def start(self, x: Array) -> Memory:
         return {"damping": self.damping}
@@ -44,21 +37,20 @@ class Damped:
     def _square(self, x: Array) -> tuple[Array, Array | None]:
         """The matrix to factorise, and J if that is J J'."""
         found = self.curvature(x)
-        return (found, None) if len(found) == len(x) else (found @ found.T, found)
+        return (found, None) if len(found) == len(x) else (gram(found, self.team), found)
 
     def _descend(
         self, search: Search, memory: Memory, matrix: Array, J: Array | None, decay: float
     ) -> bool:
         """Lower the value plus decay |x|^2."""
-        solve = get_lapack_funcs("potrs", dtype=matrix.dtype)
         downhill, damping = -search.gradient - 2 * decay * search.x, memory["damping"]
         while True:
             ridge = self.unit * damping + 2 * decay
-            if (factor := _cholesky(matrix, ridge)) is not None:
+            if factor := cholesky(matrix, self.team, ridge):
                 if J is None:
-                    move = solve(factor, downhill, lower=True)[0]
+                    move = factor.solve(downhill)
                 else:  # Woodbury's identity
-                    move = (downhill - solve(factor, J @ downhill, lower=True)[0] @ J) / ridge
+                    move = (downhill - factor.solve(J @ downhill) @ J) / ridge
                 value = search.attempt(move)
                 if value + decay * float(move @ (2 * search.x + move)) < search.value:
                     memory["damping"] = max(damping / self.factor, LEAST_DAMPING)
@@ -97,13 +89,12 @@ class BayesianRegularization(Damped):
         # A smaller decay would be lost in the rounding of the matrix.
         least = 10 * float(np.finfo(matrix.dtype).eps * matrix.diagonal().max())
         decay = max(memory["decay"], least, 1e-30)
-        factor = _cholesky(matrix, 2 * decay)
+        factor = cholesky(matrix, self.team, 2 * decay)
         if factor is None:
             memory.update(decay=10 * decay, score=search.value)
             return
-        log_occam = 2 * float(np.log(factor.diagonal() / math.sqrt(2 * decay)).sum())
-        invert = get_lapack_funcs("trtri", dtype=matrix.dtype)
-        inverse = np.triu(invert(factor, lower=True, overwrite_c=True)[0].T).ravel()
+        log_occam = 2 * float(np.log(factor.upper.diagonal() / math.sqrt(2 * decay)).sum())
+        inverse = factor.whiten(np.eye(len(matrix), dtype=matrix.dtype)).ravel()
         n_effective = max(len(matrix) - 2 * decay * float(inverse @ inverse), 1e-3)
         squares = float(search.x @ search.x) or 1.0
         if self.n_errors:

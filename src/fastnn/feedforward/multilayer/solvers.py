@@ -174,7 +174,8 @@ class Problem:
     def _full_batch_solver(self) -> Solver:
         model, total = self.model, self.total_weight
         # The damping is that of J'J for the summed errors; the objective is their mean.
-        damped = self._curvature, 2 / total, float(model.damping), float(model.damping_factor)
+        damping = float(model.damping), float(model.damping_factor)
+        damped = self._curvature, 2 / total, *damping, self.team
         match model.solver_:
             case "vlbp":
                 return optimizers.VariableRate(
