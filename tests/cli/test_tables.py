@@ -263,6 +263,21 @@ def test_labels_that_look_like_numbers(read, command, labels, written):
     assert command("predict m.npz data.csv").out.split() == ['"kind"', *written.split()]
 
 
+def test_dates_and_amounts_in_words_are_guarded():
+    for label in ("MARCH1", "Sept-2", "1 Dec", "$5", "(5)", "5 PM", "1 1/2", "5 %"):
+        assert writing.guarded(label) == f"'{label}"
+    for label in ("March", "Mars1", "decade 2", "5 pears", "A1"):
+        assert writing.guarded(label) == label
+
+
+@pytest.mark.parametrize("name", ["data.csv.gz", "data.parquet", "data.npy"])
+def test_a_file_that_is_cut_short_or_empty_is_refused(read, name):
+    write_table(["x", "y"], [np.arange(4000.0).reshape(-1, 2)], Path(name))
+    assert f"fastnn: {name}: " in read(Path(name).read_bytes()[:-20], "--target 2", name, 1)
+    write_table(["x", "y"], [np.zeros((0, 2))], Path(name))
+    assert "no rows of data" in read(None, "--target 2", name, 1)
+
+
 def test_labels_stay_text_and_are_read_back(read, command):
     labels = ["007", "7", "=1+1", "@x", "1e5", "-a", "é", "'=", "1-2"]
     pd.DataFrame({"x": range(len(labels)), "=kind": labels}).to_parquet("data.parquet")

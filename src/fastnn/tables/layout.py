@@ -72,14 +72,11 @@ def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[
             f"decimal commas."
         )
     header, data = (rows[top], below) if has_header else ([], [rows[top], *below])
-    may_be_one = sep == "," and not (has_header or given.sep or given.decimal or "2" in known)
-    may_be_one &= len(known) < 2
-    if may_be_one and all(PLAIN.fullmatch(",".join(row)) for row in data):
-        for row in (row for row in data if len(row) == 2):
-            raise ValueError(
-                f"{','.join(row)!r} may be two cells, or one number with a decimal comma. "
-                f"Give --sep , for two or --decimal , for one."
-            )
+    # A second column that is asked for, by number or by name, shows that there are two.
+    if sep == "," and not (
+        has_header or given.sep or given.decimal or "2" in known or len(known) > 1
+    ):
+        _refuse_split_numbers(data)
     used = _used_columns(data) | _used_columns([header])
     width = max(used) + 1
     if has_header and len(header) < width:
@@ -92,6 +89,15 @@ def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[
     decimal = decimal or _decimal_mark(data, sep)
     length = max(width, _usual_length(data))
     return Layout(title, header[:width], top + has_header, width, length, vacant, decimal)
+
+
+def _refuse_split_numbers(rows: Sequence[Row]) -> None:
+    split = [",".join(row) for row in rows if len(row) == 2]
+    if split and all(PLAIN.fullmatch(",".join(row)) for row in rows):
+        raise ValueError(
+            f"{split[0]!r} may be two cells, or one number with a decimal comma. "
+            f"Give --sep , for two or --decimal , for one."
+        )
 
 
 def _usual_length(rows: Sequence[Row]) -> int:

@@ -1,10 +1,8 @@
 """A table in any of the formats: choosing its columns, and reading them as numbers or labels."""
 
 import csv
-import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from gzip import BadGzipFile
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -126,7 +124,7 @@ class Table:
             chunks: Any = self.source.chunks(Request(features, targets, labels))
             if self.progress:
                 chunks = tqdm(chunks, desc="Reading", unit=" blocks", leave=False, delay=1)
-            for chunk in (chunk for chunk in chunks if chunk.rows):
+            for chunk in chunks:
                 _check_finite(chunk.X, chunk.rows, features, allow_nan)
                 if targets and not labels:
                     _check_finite(chunk.y, chunk.rows, targets, False)
@@ -170,8 +168,8 @@ class Table:
             raise self.error(f"row {row}, column {self.titles([column])}: {fault}") from None
         except UnicodeError as error:
             raise self.error(f"{error}. Give the right --encoding.") from error
-        except (ValueError, EOFError, BadGzipFile, zlib.error, csv.Error) as error:
-            raise self.error(error) from error
+        except (ValueError, OSError, csv.Error) as error:
+            raise self.error(getattr(error, "strerror", None) or error) from error
 
 
 def _extended(X: Array, n: int, block: Array, n_expected: int) -> Array:

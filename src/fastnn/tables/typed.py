@@ -1,5 +1,6 @@
 """Parquet and .npy files, whose cells have types already."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
+from fastnn._core.conversion import as_rows
+from fastnn._core.threads import thread_team
 from fastnn._core.types import Array
 from fastnn.tables.cells import Chunk, Request, to_chunk
 from fastnn.tables.parallel import threaded_map
@@ -37,13 +40,13 @@ class TypedSource:
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
         self.header = array.dtype.names or ()
         self.cells = array if array.ndim == 2 else array[:, None]
-        if array.dtype.kind not in "biuf":
+        if array.dtype.kind not in "biuf" or not array.size:
             columns = [array[name] for name in self.header] or list(self.cells.T)
             columns = [each if each.dtype.kind in "biuf" else each.astype(str) for each in columns]
             self.cells = pa.table(columns, names=list(map(str, range(len(columns)))))
 
     def _open_parquet(self, path: Path) -> None:
-        with pa.OSFile(str(path)) as file:
+        with pa.OSFile(os.fsencode(path)) as file:
             table = parquet.ParquetFile(file).read()
         # pandas stores its index last. It counts as first if it has a name, and else not at all.
         index = (table.schema.pandas_metadata or {}).get("index_columns", [])
@@ -55,7 +58,9 @@ class TypedSource:
     def chunks(self, request: Request) -> Iterator[Chunk]:
         rows, (features, targets, labels) = range(1, self.n_rows + 1), request
         if isinstance(self.cells, np.ndarray):
-            y = pa.array(self.cells[:, targets[0]]) if targets and labels else self._take(targets)
+            y = None
+            if targets:
+                y = pa.array(self.cells[:, targets[0]]) if labels else self._take(targets)
             return iter([Chunk(rows, self._take(features), y)])
         chosen = self.cells.select([*features, *targets])
         size = max(CHUNK_CELLS // len(features), 1000)
@@ -66,5 +71,6 @@ class TypedSource:
 
     def _take(self, columns: Sequence[int]) -> Array:
         is_whole = list(columns) == list(range(self.width))
-        numbers = self.cells if is_whole else self.cells.take(columns, axis=1)
-        return np.ascontiguousarray(numbers, np.float32 if numbers.dtype == np.float32 else float)
+        numbers = self.cells if is_whole else self.cells[:, columns]
+        with thread_team(None) as team:
+            return as_rows(numbers, numbers.dtype, team)

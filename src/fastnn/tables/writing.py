@@ -18,8 +18,13 @@ from fastnn.tables.parallel import threaded_map
 
 PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xls", ".ods", ".numbers")
 BLOCK_CELLS = 2**15
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
 # What a spreadsheet takes for a formula, a number or a date, whatever the quotes around it.
-REINTERPRETED = re.compile(r"'*(\s*[-+=@].*|[\t\r].*|\.?\d[\d.,:/%eE+-]*)", re.DOTALL)
+REINTERPRETED = re.compile(
+    r"'*(\s*[-+=@].*|[\t\r].*|[($€£]?\.?\d[\d.,:/%e+ -]*([)€]|[ap]m)?"
+    rf"|\d\d?[-/ ]?{MONTH}[-/ \d]*|{MONTH}[-/ ]?\d[-/, \d]*)",
+    re.DOTALL | re.IGNORECASE,
+)
 # A lone sign is no formula, and a plain number means the same as a number.
 HARMLESS = re.compile(r"[-+]|-?(0|[1-9]\d{0,10})(\.0|\.\d{0,8}[1-9])?(e-\d\d)?")
 
@@ -65,7 +70,7 @@ def write_table(names: Sequence[str], parts: Sequence[Any], path: Path | None) -
             # A series of gzip files is a gzip file. Digits gain little from harder packing.
             return gzip.compress(stream.getvalue(), 1) if suffix == ".gz" else stream.getvalue()
 
-        file.writelines(threaded_map(block, range(0, len(table), size)))
+        file.writelines(threaded_map(block, range(0, len(table) or 1, size)))
         file.flush()
 
 
