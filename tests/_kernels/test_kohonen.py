@@ -8,7 +8,9 @@ from fastnn.reference.spaces import enter
 from tests.twins import SIZES, assert_twins
 
 
-def compare(rng, dtype, grid, width, space, neighborhood, gaps=False, penalty=0, offset=0):
+def compare(
+    rng, dtype, grid, width, space, neighborhood, gaps=False, penalty=0, offset=0, rate=0.7
+):
     X = (offset + rng.normal(size=(30, width))).astype(dtype)
     X[rng.random(X.shape) < 0.2 * gaps] = np.nan
     order = rng.integers(30, size=rng.choice([1, 24, 53]))
@@ -17,7 +19,7 @@ def compare(rng, dtype, grid, width, space, neighborhood, gaps=False, penalty=0,
     radii[::5], radii[1::5] = 0, 1
     assert_twins(
         "kohonen.online_steps", dtype, X, space, gaps, order, prototypes, rates, radii,
-        grid.for_kernel(neighborhood, 0.7, dtype), (penalty, 0.9, np.zeros(grid.size, dtype)),
+        grid.for_kernel(neighborhood, rate, dtype), (penalty, 0.9, np.zeros(grid.size, dtype)),
     )  # fmt: skip
 
 
@@ -34,6 +36,11 @@ def test_online_steps(build, dtype, rng, metric):
 @pytest.mark.parametrize("metric", [EUCLIDEAN, MANHATTAN])
 def test_steps_shared_between_threads(build, dtype, rng, metric):
     compare(rng, dtype, Grid(15, 19), 260, Space(metric), "gaussian")
+
+
+def test_only_the_winner_moves(build, dtype, rng):
+    for width, n_units in zip(SIZES, rng.permutation(SIZES), strict=True):
+        compare(rng, dtype, Grid(1, n_units), width, Space(EUCLIDEAN), "bubble", rate=0)
 
 
 def test_far_from_the_origin(build, dtype, rng):

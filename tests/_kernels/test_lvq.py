@@ -28,12 +28,18 @@ def test_online_steps(build, dtype, rng, rule):
 
 @pytest.mark.parametrize("rule", ["lvq1", "lvq3", "glvq"])
 def test_rows_that_lie_on_tied_prototypes(build, dtype, rng, rule):
-    for _ in range(4):
-        X, prototypes = rng.integers(2, size=(2, 40, 2))
+    for n_units in 40, 40, 3000, 3000:
+        X, prototypes = rng.integers(2, size=(2, n_units, 2))
         compare(rng, dtype, rule, X, prototypes, Space(EUCLIDEAN), 0)
 
 
 @pytest.mark.parametrize("rule", ["lvq1", "glvq"])
 def test_bounds_hold_from_run_to_run(build, rng, rule):
-    X, prototypes = rng.normal(size=(2, 60, 3))
+    X, prototypes = rng.normal(size=(2, 1100, 3))
     compare(rng, np.float64, rule, X, prototypes, Space(EUCLIDEAN), 0.1, 1000)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_steps_shared_between_threads(build, dtype, rng, rule):
+    X, prototypes = rng.normal(size=(2, 70, 270))
+    compare(rng, dtype, rule, X, prototypes, Space(EUCLIDEAN), 0.2, 20 if rule == "gmlvq" else 300)

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from fastnn._core.kernels import kernels
+from fastnn._core.linear_maps import require_fitted
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_samples, check_shaped
@@ -20,7 +20,7 @@ def packed(name: str, patterns: Array, team: Team) -> Array:
 
 def packed_samples(model: Any, X: Any, team: Team, *, reset: bool) -> Array:
     if not reset:
-        check_is_fitted(model, "prototypes_")
+        require_fitted(model, "prototypes_")
     if isinstance(X, np.ndarray) and X.dtype.kind in "biu":
         X = X.astype(np.float32)  # half of what the checks would make of it
     return packed("X", check_samples(model, X, team, reset=reset), team)

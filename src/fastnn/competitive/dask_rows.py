@@ -48,9 +48,6 @@ class DaskRows(Rows):
                 da.from_array(self.weights, (lengths,)).persist().to_delayed()
             )
 
-    def find_gaps(self) -> bool:
-        return self.gaps
-
     def map(self, function: Callable[[Any, Array | None, Team], T]) -> Iterator[T]:
         visits = self._visits(lambda rows: list(rows.map(function)))
         return (part for parts in dask.compute(*visits) for part in parts)

@@ -3,12 +3,24 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import assert_all_finite, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from scipy import sparse
 
+from fastnn._core.kernels import kernels
+from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_shaped
+from fastnn._core.validation import check_finite_samples, check_shaped
 from fastnn.competitive.rows import Rows
+
+
+def find_gaps(model: Any, X: Any, allow_nan: bool, team: Team) -> bool:
+    """Whether X holds NaN. Infinity is refused."""
+    if sparse.issparse(X):
+        return bool(np.isnan(X.data).any())
+    all_finite = kernels("columns", X.dtype).all_finite
+    gaps = not all_finite(X, False, team)
+    if gaps and not (allow_nan and all_finite(X, True, team)):
+        check_finite_samples(model, X, allow_nan)
+    return gaps
 
 
 def chosen_scaling(rows: Rows, standardize: bool | str) -> tuple[Array | None, Array | None]:
@@ -26,19 +38,6 @@ def checked_scaling(model: Any) -> tuple[Array | None, Array | None]:
         check_shaped("mean_", model.mean_, shape, np.float64),
         check_shaped("scale_", model.scale_, shape, np.float64),
     )
-
-
-def checked_labels(y: Any, n_rows: int, *, distinct: bool = False) -> Array:
-    """Class labels. Unless they are meant to be `distinct`, too many draw a warning."""
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = column_or_1d(y, warn=True)
-    assert_all_finite(y, input_name="y")
-    if len(y) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but y has {len(y)} labels.")
-    if not distinct or y.dtype.kind == "f":
-        check_classification_targets(y)
-    return y
 
 
 def prototype_labels(model: Any) -> Array:

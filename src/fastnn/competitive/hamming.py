@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 from fastnn._core.kernels import kernels
+from fastnn._core.labels import distinct_labels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.parameters import AUTO, NONE, POSITIVE, check_parameters, integer
 from fastnn._core.rollback import all_or_nothing
@@ -16,7 +17,7 @@ from fastnn._core.threads import thread_team
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
 from fastnn.competitive.binary import packed_prototypes, packed_samples, unpacked
-from fastnn.competitive.fitting import checked_labels, prototype_labels
+from fastnn.competitive.fitting import prototype_labels
 
 RULES = {"inhibition": AUTO | POSITIVE}
 
@@ -61,9 +62,9 @@ class HammingNetwork(ClassifierMixin, BaseEstimator):
                 raise ValueError(
                     f"inhibition must be below 1 / {count - 1} for {count} prototypes."
                 )
-            labels = np.arange(count) if y is None else checked_labels(y, count, distinct=True)
+            labels, places = distinct_labels(np.arange(count) if y is None else y, count)
             self.prototypes_ = 2 * unpacked(words, self.n_features_in_) - 1
-            self.prototype_labels_, self.classes_ = labels.copy(), np.unique(labels)
+            self.prototype_labels_, self.classes_ = labels[places], np.unique(labels)
         return self
 
     def predict(self, X: ArrayLike) -> Array:

@@ -24,7 +24,7 @@ from fastnn._core.validation import (
     make_rng,
     require_memory,
 )
-from fastnn.competitive.fitting import checked_scaling
+from fastnn.competitive.fitting import checked_scaling, find_gaps
 from fastnn.competitive.rows import Rows, blank_rows
 from fastnn.competitive.schedules import (
     SCHEDULE_EPOCHS,
@@ -151,7 +151,6 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         resume = resume and hasattr(self, "prototypes_")
         with all_or_nothing(self), thread_team(self.n_threads) as team:
             rows = self._rows(X, sample_weight, team, reset=not resume)
-            rows.gaps = rows.gaps and rows.find_gaps()
             if not resume:
                 self.__dict__.pop("prototypes_", None)
                 self.rng_ = make_rng(self.random_state)
@@ -220,8 +219,11 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             from fastnn.competitive.dask_rows import DaskRows  # Dask is optional
 
             return DaskRows(self, X, sample_weight, team, reset=reset)
-        gaps = self._accepts_nan and self.metric != "cosine"
-        X = check_samples(self, X, team, reset=reset, allow_nan=gaps, accept_csr=True)
+        allow_nan = self._accepts_nan and self.metric != "cosine"
+        X = check_samples(
+            self, X, team, reset=reset, allow_nan=allow_nan, accept_csr=True, scan=False
+        )
+        gaps = find_gaps(self, X, allow_nan, team)
         weights = check_sample_weight(sample_weight, X.shape[0], X.dtype)
         return (SparseRows if is_very_sparse(X) else Rows)(X, weights, gaps, team)
 
@@ -240,7 +242,7 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def _census(self, X: Any, team: Team, sample_weight: Any = None) -> tuple[Rows, Space, Array]:
         """A query in which a row without any value has no weight, as it is near every unit."""
         rows, space, prototypes = self._query(X, team, sample_weight)
-        if isinstance(rows.X, np.ndarray) and (blank := blank_rows(rows.X)).size:
+        if rows.gaps and isinstance(rows.X, np.ndarray) and (blank := blank_rows(rows.X)).size:
             weights = np.ones(len(rows.X)) if rows.weights is None else rows.weights.copy()
             weights[blank] = 0
             if not weights.any():

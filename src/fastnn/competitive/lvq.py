@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from fastnn._core.epochs import run_epochs
+from fastnn._core.labels import distinct_labels
 from fastnn._core.lazy import lazy_on_dask
+from fastnn._core.linear_maps import require_fitted, require_targets
 from fastnn._core.network import Network, make_layout
 from fastnn._core.parameters import (
     AUTO,
@@ -28,7 +29,7 @@ from fastnn._core.threads import Team, serial_blas, thread_team
 from fastnn._core.types import Array, Callback, Seed
 from fastnn._core.validation import check_sample_weight, check_samples
 from fastnn.competitive import lvq_training as training
-from fastnn.competitive.fitting import checked_labels, prototype_labels
+from fastnn.competitive.fitting import prototype_labels
 from fastnn.competitive.rows import Rows
 from fastnn.competitive.schedules import SCHEDULE_EPOCHS, Schedule, constant_or_pair, fix_schedule
 from fastnn.competitive.space import EUCLIDEAN, Space
@@ -203,7 +204,7 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def relevance_matrix_(self) -> Array:
-        check_is_fitted(self)
+        require_fitted(self, "prototypes_")
         if self.omega_ is None:
             raise AttributeError("Only rule='gmlvq' learns a relevance matrix.")
         with serial_blas():
@@ -215,12 +216,13 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         n_epochs = 1 if stream else self.max_iter
         with all_or_nothing(self), thread_team(self.n_threads) as team:
             X = check_samples(self, X, team, reset=not resume)
-            y = checked_labels(y, len(X))
+            require_targets(self, y)
+            labels, places = distinct_labels(y, len(X))
             rows = Rows(X, check_sample_weight(sample_weight, len(X), X.dtype), False, team)
             if not resume:
                 self.__dict__.pop("prototypes_", None)
-                training.start(self, rows, y if classes is None else classes)
-            codes = training.class_codes(self, y)
+                training.start(self, rows, labels if classes is None else classes)
+            codes = training.class_codes(self, labels).take(places)
             training.add_prototypes(self, rows, codes, top_up=stream)
             training.prepare_metric(self, rows)
             fix_schedule(self)
@@ -229,7 +231,7 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _query(self, X: Any, team: Team) -> tuple[Rows, Space, Array]:
-        check_is_fitted(self)
+        require_fitted(self, "prototypes_")
         X = check_samples(self, X, team, reset=False)
         space, prototypes, omega = training.checked_state(self, X.dtype)
         if omega is not None:

@@ -54,19 +54,20 @@ def add_prototypes(model: Any, rows: Rows, codes: Array, *, top_up: bool) -> Non
     if hasattr(model, "prototypes_"):
         found.append(checked_state(model, rows.dtype)[1])
         labels += class_codes(model, prototype_labels(model)).tolist()
-    weights = np.ones(len(codes)) if rows.weights is None else rows.weights.astype(float)
-    named = isinstance(model.init, str)
+    weights, named = rows.weights, isinstance(model.init, str)
     for code in np.flatnonzero(np.bincount(codes, weights)).tolist():
         if code in labels and not (top_up and named):
             continue
         if not named:
             raise ValueError(f"init has no prototype for the class {model.classes_[code]}.")
-        members = np.flatnonzero((codes == code) & (weights > 0))
+        members = np.flatnonzero(
+            codes == code if weights is None else (codes == code) & (weights > 0)
+        )
         count = min(_count_for(model, code, len(members)) - labels.count(code), len(members))
         if count <= 0:
             continue
         size = min(count if model.init == "sample" else 40 * count, len(members))
-        chances = None if rows.weights is None else weights[members] / weights[members].sum()
+        chances = None if weights is None else weights[members] / weights[members].sum(dtype=float)
         points = rows.take(model.rng_.choice(members, size, replace=False, p=chances))
         space = Space.around(points, "euclidean", *checked_scaling(model))
         if size > count:
@@ -127,8 +128,6 @@ def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
                 rows.team,
             )  # fmt: skip
             loss, count = loss + run.total(losses), count + len(losses)
-            if model.rule == "gmlvq":
-                omega /= np.sqrt(np.square(omega).sum())
         moved = space.leave(moving)
         if not (reach := float(np.abs(moved).max()) / 1e6) <= extent:
             extent = max(extent, float(rows.X.max()), -float(rows.X.min()))

@@ -21,11 +21,11 @@ BLOCK_VALUES = 2**21  # of a sparse matrix that are made dense at a time
 
 
 class Rows:
-    """A checked array or CSR matrix, with its weights. `gaps` says that it may hold NaN.
+    """A checked array or CSR matrix, with its weights. `gaps` says that it holds NaN.
 
-    Batch training and its start use only `shape`, `dtype`, `gaps`, `team`, `weight`, `find_gaps`,
-    `totals`, `columns` and `sample`. The last three rest on `fold` and `take`, which rows that are
-    stored elsewhere can provide in their own way.
+    Batch training and its start use only `shape`, `dtype`, `gaps`, `team`, `weight`, `totals`,
+    `columns` and `sample`. The last three rest on `fold` and `take`, which rows that are stored
+    elsewhere can provide in their own way.
     """
 
     def __init__(self, X: Any, weights: Array | None, gaps: bool, team: Team) -> None:
@@ -51,11 +51,6 @@ class Rows:
     @property
     def block_rows(self) -> int:
         return max(BLOCK_VALUES // self.shape[1], 64) if sparse.issparse(self.X) else BLOCK_ROWS
-
-    def find_gaps(self) -> bool:
-        if sparse.issparse(self.X):
-            return bool(np.isnan(self.X.data).any())
-        return not kernels("columns", self.dtype).all_finite(self.X, False, self.team)
 
     def totals(self, space: Space, prototypes: Array) -> Array:
         """For each unit, in the space: the weighted sum of its rows, their weight and measure.

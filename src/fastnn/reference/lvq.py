@@ -61,4 +61,6 @@ def online_steps(
                 omega -= relevance_rate * gradient
                 toward[pair] = lengths[:, None] * slopes
         prototypes += np.where(right, pulls, -pulls)[:, None] * toward
+    if kind == GMLVQ:
+        omega /= np.linalg.norm(omega)
     return losses

@@ -8,13 +8,14 @@ and minus the inner product for DOT.
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
-from libc.string cimport memcpy
 
-from fastnn._kernels.common.products cimport sum_each, transpose_square
+from fastnn._kernels.common.products cimport (
+    copy_matrix, matrix, sum_each, transpose_square, transposed,
+)
 from fastnn._kernels.primitives.integers cimport bits_equal, lowest_bit, prefetch, vleast
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, VECTOR_BYTES, dot, equal, load, load_first, load_upto, optional, real, specialized_void,
-    splat, store, store_upto, vabs, vec, vmin, vsum, where,
+    LANES, VECTOR_BYTES, copy_vector, dot, equal, load, load_first, load_upto, optional, padded,
+    real, specialized_void, splat, store, store_upto, vabs, vec, vmin, vsum, where,
 )
 
 cdef enum:  # in the order of fastnn.competitive.space.METRICS
@@ -66,7 +67,7 @@ cdef inline void copy_row(const Rows* rows, Py_ssize_t row, real* out) noexcept 
             store_upto(out + j, shifted * load_upto(rows.factor + j, n - j), n - j)
             j += LANES
     else:
-        memcpy(out, x, n * sizeof(real))
+        copy_vector(out, x, n)
     if rows.metric == COSINE:
         normalize(out, n)
 
@@ -163,6 +164,18 @@ cdef inline void fill_panels(
         last -= LANES
 
 
+cdef inline void read_panels(
+    real* prototypes, const real* panels, Py_ssize_t count, Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t first = 0
+    while first < count:
+        copy_matrix(
+            matrix(prototypes + first * width, min(count - first, <Py_ssize_t>LANES), width),
+            transposed(matrix(panels + first * width, width, LANES)),
+        )
+        first += LANES
+
+
 cdef struct Table:
     # out[i, u] = the measure between row i and prototype u, for whole panels
     real* out
@@ -238,11 +251,17 @@ cdef inline void tabulate(Table table, int metric, bint gaps) noexcept nogil:
 cdef inline Py_ssize_t first_least(const real* values, Py_ssize_t n) noexcept nogil:
     """The lowest index of the least of n values, which are padded with values no smaller."""
     cdef vec least = splat(INFINITY)
-    cdef Py_ssize_t i = 0, found = 0
-    cdef unsigned int bits
+    cdef Py_ssize_t i = 0
     while i < n:
         least = vmin(load(values + i), least)
         i += LANES
+    return find_least(values, n, least)
+
+
+cdef inline Py_ssize_t find_least(const real* values, Py_ssize_t n, vec least) noexcept nogil:
+    """The same, given the least in each lane."""
+    cdef Py_ssize_t i = padded(n), found = 0
+    cdef unsigned int bits
     least = splat(vleast(least))
     while i:
         i -= LANES

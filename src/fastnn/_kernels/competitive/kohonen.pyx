@@ -5,6 +5,8 @@ them. The measures of a block's rows are tabulated at its start, and then follow
 when w moves to w + h (p - w), Stewart's theorem gives, for any later row x,
 
     |x - w|^2  <-  (1 - h) |x - w|^2 + h |x - p|^2 - h (1 - h) |p - w|^2.
+
+A small layer, in which only the winner moves, takes its steps one at a time instead.
 """
 
 import numpy as np
@@ -15,8 +17,11 @@ from libc.string cimport memcpy, memset
 
 from fastnn._kernels.competitive.competition cimport Training, make_neighborhood, take_step
 from fastnn._kernels.competitive.distances cimport (
-    COSINE, MANHATTAN, Rows, Table, aligned, copy_row, fill_panels, make_rows, measure,
-    prefetch_row, tabulate,
+    COSINE, EUCLIDEAN, MANHATTAN, Rows, Table, aligned, copy_row, fill_panels, find_least,
+    make_rows, measure, prefetch_row, read_panels, tabulate,
+)
+from fastnn._kernels.competitive.movers cimport (
+    Movers, are_few, make_movers, measure_all, movers_size, present, pull, read_movers,
 )
 from fastnn._kernels.competitive.scattered cimport Scattered, train_scattered
 from fastnn._kernels.primitives.integers cimport bits_equal
@@ -28,6 +33,7 @@ from fastnn._kernels.team cimport Team, Worker, interrupted
 
 cdef enum:
     LONGEST_BLOCK = 24
+    BLOCKED_CYCLES = 1200  # for a step, roughly, at the size where blocks begin to pay
     COST_WORTH_SHARING = 400000
 
 
@@ -42,7 +48,7 @@ def online_steps(
     NaN. Returns each step's winner and its measure.
     """
     cdef Training t
-    cdef Py_ssize_t unit, j, width = X.shape[1], n_units = prototypes.shape[0]
+    cdef Py_ssize_t width = X.shape[1], n_units = prototypes.shape[0]
     t.rows, t.gaps = make_rows(X, space), gaps
     t.block = 8 * min(ceil_div(min(width, padded(n_units)), 43), LONGEST_BLOCK // 8)
     if gaps or t.rows.metric == MANHATTAN or width < 4:
@@ -50,6 +56,10 @@ def online_steps(
     t.chunk_units = LANES * (4 if t.block == 1 else 2)
     owned = set_up(&t, order, n_units, rates, radii, neighborhood, conscience)
     cdef double cost = 3.0 * (t.block + 1) * t.lanes * width
+    cdef bint plain = t.rows.metric == EUCLIDEAN and not gaps and not t.penalty
+    if plain and not t.neighborhood.neighbor_rate and are_few(n_units, width, BLOCKED_CYCLES):
+        train_winners(&t, prototypes, team)
+        return results(&t, owned, conscience)
 
     with nogil:
         fill_panels(t.panels, &prototypes[0, 0], n_units, width)
@@ -59,11 +69,7 @@ def online_steps(
             while next_block(&t):
                 team.run(advance_chunk, &t, ceil_div(n_units, t.chunk_units) + 1, cost, 0)
                 decide(&t)
-        for unit in range(n_units):
-            for j in range(width):
-                prototypes[unit, j] = t.panels[
-                    (unit - unit % LANES) * width + j * LANES + unit % LANES
-                ]
+        read_panels(&prototypes[0, 0], t.panels, n_units, width)
     return results(&t, owned, conscience)
 
 
@@ -127,6 +133,35 @@ cdef tuple results(const Training* t, tuple owned, conscience):
     cdef real[::1] biases = conscience[2]
     memcpy(&biases[0], t.biases, t.n_units * sizeof(real))
     return owned[:2]
+
+
+cdef struct Layer:
+    Training* training
+    Movers units
+
+
+cdef int train_winners(Training* t, real[:, ::1] prototypes, Team team) except -1:
+    cdef real[::1] memory = np.zeros(movers_size(t.n_units, t.rows.width), real_dtype())
+    cdef Layer layer
+    with nogil:
+        layer = Layer(t, make_movers(&prototypes[0, 0], t.n_units, t.rows.width, False, &memory[0]))
+        team.run(move_winners, &layer, 1, 0, 0)
+        read_movers(&prototypes[0, 0], &layer.units)
+    return 0
+
+
+cdef void move_winners(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Training t = (<Layer*>job).training[0]
+    cdef Movers units = (<Layer*>job).units
+    cdef Py_ssize_t step, winner
+    cdef const real* x
+    for step in range(t.n_steps):
+        if step % 1024 == 0 and interrupted(worker):
+            return
+        x = present(&units, &t.rows, t.order, step, t.n_steps)
+        t.winners[step] = winner = find_least(units.measures, t.n_units, measure_all(&units, x))
+        t.measures[step] = units.measures[winner]
+        pull(&units, winner, x, t.rates[step])
 
 
 cdef void train_alone(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
@@ -207,13 +242,13 @@ cdef inline void move_panel(Training* t, Py_ssize_t unit) noexcept nogil:
         move_columns(panel, pulls, rows, count, j, 1)
 
 
-cdef inline void move_once(real* panel, vec pull, const real* row, Py_ssize_t width) noexcept nogil:
+cdef inline void move_once(real* panel, vec rate, const real* row, Py_ssize_t width) noexcept nogil:
     """One step, whose row may have gaps."""
     cdef Py_ssize_t j
     cdef vec x, w
     for j in range(width):
         x, w = splat(row[j]), load(panel + j * LANES)
-        store(panel + j * LANES, where(equal(x, x), w + pull * (x - w), w))
+        store(panel + j * LANES, where(equal(x, x), w + rate * (x - w), w))
 
 
 cdef inline specialized_void move_columns(

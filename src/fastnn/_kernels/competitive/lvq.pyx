@@ -2,7 +2,8 @@
 
 Few prototypes move in a step. So while one thread trains on a run of rows, the others screen the
 next run for lower bounds on its distances, which still hold once each prototype's travel since then
-is taken off. A step measures only the prototypes whose bound could beat the best so far.
+is taken off. A step measures only the prototypes whose bound could beat the best so far. If the
+prototypes are few, it just measures them all.
 """
 
 import numpy as np
@@ -12,21 +13,25 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from fastnn._kernels.competitive.distances cimport (
-    EUCLIDEAN, aligned, copy_row, make_rows, prefetch_row, view_rows,
+    EUCLIDEAN, aligned, copy_row, find_least, make_rows, prefetch_row,
 )
-from fastnn._kernels.competitive.relevances cimport train_relevances
+from fastnn._kernels.competitive.movers cimport (
+    are_few, make_movers, measure_all, movers_size, present, pull, read_movers,
+)
+from fastnn._kernels.competitive.relevances cimport (
+    Relevances, lay_out, relevances_size, train_relevances,
+)
 from fastnn._kernels.competitive.screen cimport (
-    BLOCK, bound_block, make_screen, screen_bytes, survey_units,
-    workspace_bytes,
+    BLOCK, bound_block, make_screen, screen_bytes, survey_units, workspace_bytes,
 )
 from fastnn._kernels.competitive.subclasses cimport (
-    ANY, RIGHT, Margin, Match, Rule, Training, find_margin, search,
+    ANY, RIGHT, Margin, Match, Rule, Training, add_at, find_margin, search,
 )
 from fastnn._kernels.primitives.integers cimport prefetch
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, load_upto, padded, real, real_dtype, splat, store_upto, vec,
+    LANES, ceil_div, copy_vector, dot, padded, real, real_dtype, rescale, splat, store,
 )
-from fastnn._kernels.team cimport Team, Worker
+from fastnn._kernels.team cimport Team, Worker, interrupted
 
 cdef enum:  # in the order of fastnn.competitive.lvq_training.RULES
     LVQ1, LVQ2, LVQ21, LVQ3, OLVQ1, GLVQ, GMLVQ
@@ -34,7 +39,9 @@ cdef enum:  # in the order of fastnn.competitive.lvq_training.RULES
 cdef enum:
     SHORTEST_RUN = 96
     LONGEST_RUN = 384
-    FEW_UNITS = 8  # it is quicker to measure them all than to bound them
+    BOUNDED_CYCLES = 350  # for a step, roughly
+
+cdef real[2] SIGNS = [-1, 1]  # looked up, since a branch would be unpredictable
 
 
 cdef struct Runs:
@@ -50,48 +57,86 @@ def online_steps(
     """Present the rows in `order`, and return each step's loss.
 
     `rule` is (kind, window ratio, epsilon, steepness, cap on unit_rates, relevance rate). Only
-    OLVQ1 uses `unit_rates`, and only GMLVQ `omega`.
+    OLVQ1 uses `unit_rates`, and only GMLVQ `omega`, which is left at a norm of 1.
     """
     cdef Runs runs
     cdef Training* t = &runs.current
-    cdef Training* coming = &runs.coming
-    cdef Py_ssize_t unit, width = X.shape[1]
+    cdef Py_ssize_t unit, width = X.shape[1], n_units = len(prototypes), lanes = padded(n_units)
     losses = np.empty(len(order), real_dtype())
     cdef real[::1] loss_view = losses
     t.rows, t.rule = make_rows(X, space), Rule(rule[0], rule[1], rule[2], rule[3], rule[4], rule[5])
     t.classes, t.order, t.rates, t.n_steps = &classes[0], &order[0], &rates[0], len(order)
-    t.unit_rates, t.losses, t.prototypes = &unit_rates[0], &loss_view[0], &prototypes[0, 0]
-    t.n_units, t.lanes, t.first, t.count = len(prototypes), padded(len(prototypes)), 0, 0
-    t.omega = &omega[0, 0] if t.rule.kind == GMLVQ else NULL
-    t.bounded = False
-    cdef real[::1] memory = np.zeros((4 + 2 * LONGEST_RUN) * t.lanes + width + LANES, real_dtype())
+    t.unit_rates, t.losses, t.lanes = &unit_rates[0], &loss_view[0], lanes
+    cdef bint few = are_few(n_units, width, BOUNDED_CYCLES) and t.rule.kind != GMLVQ
+    cdef real[::1] memory = np.zeros(4 * lanes + movers_size(n_units, width), real_dtype())
     t.labels = <real*>aligned(&memory[0])
-    t.travel, t.recent, t.costs = t.labels + t.lanes, t.labels + 2 * t.lanes, t.labels + 3 * t.lanes
-    t.bounds = t.costs + t.lanes
-    cdef real* spare_bounds = t.bounds + LONGEST_RUN * t.lanes
-    t.row, t.compared = spare_bounds + LONGEST_RUN * t.lanes, t.prototypes
-    cdef unsigned char[::1] screen = np.empty(screen_bytes(t.n_units, width), np.uint8)
-    t.screen = make_screen(prototypes, EUCLIDEAN, &screen[0])
-    cdef size_t scratch = BLOCK * width * sizeof(real) + workspace_bytes(t.n_units, width)
+    t.travel, t.recent, t.costs = t.labels + lanes, t.labels + 2 * lanes, t.labels + 3 * lanes
+    t.units = make_movers(&prototypes[0, 0], n_units, width, not few, t.costs + lanes)
+    t.bounded, t.own, t.first, t.count = False, t.units.measures, 0, t.n_steps
+    for unit in range(n_units):
+        t.labels[unit] = labels[unit]
+    for unit in range(n_units, lanes):
+        t.travel[unit] = -INFINITY
+
+    if t.rule.kind == GMLVQ:
+        learn_metric(t, prototypes, omega, team)
+        return losses
+    if few:
+        with nogil:
+            team.run(train_or_bound, &runs, 1, 0, 0)
+    else:
+        train_in_runs(&runs, team)
+    read_movers(&prototypes[0, 0], &t.units)
+    return losses
+
+
+cdef int learn_metric(
+    Training* t, real[:, ::1] prototypes, real[:, ::1] omega, Team team
+) except -1:
+    cdef Relevances r
+    cdef double square = 0
+    cdef Py_ssize_t i, n_units = t.units.n_units, width = t.units.width, n = t.units.step
+    cdef Py_ssize_t size = movers_size(n_units, width)
+    cdef real[::1] memory = np.zeros(size + relevances_size(n), real_dtype())
     with nogil:
-        for unit in range(t.n_units):
-            t.labels[unit] = labels[unit]
-        for unit in range(t.n_units, t.lanes):
-            t.travel[unit] = -INFINITY
-        if t.omega:
-            team.run(train_relevances, t, 1, 0, (t.n_units + 9) * width * sizeof(real))
+        r.training = t
+        r.prototypes = make_movers(&prototypes[0, 0], n_units, width, True, &memory[0])
+        lay_out(&r, <real*>aligned(&memory[size]))
+        for i in range(width):
+            copy_vector(r.omega + i * n, &omega[i, 0], width)
+        train_relevances(&r, team)
+        for i in range(width):
+            square += dot(r.omega + i * n, r.omega + i * n, n)
+        for i in range(width):
+            rescale(r.omega + i * n, 1 / sqrt(square), n)
+            copy_vector(&omega[i, 0], r.omega + i * n, width)
+        read_movers(&prototypes[0, 0], &r.prototypes)
+    return 0
+
+
+cdef int train_in_runs(Runs* runs, Team team) except -1:
+    cdef Training* t = &runs.current
+    cdef Training* coming = &runs.coming
+    cdef Py_ssize_t n_units = t.units.n_units, n = t.units.step
+    cdef real[::1] bounds = np.empty(2 * LONGEST_RUN * t.lanes + LANES, real_dtype())
+    cdef unsigned char[::1] screen = np.empty(screen_bytes(n_units, n), np.uint8)
+    t.screen = make_screen(t.units.values, n_units, n, EUCLIDEAN, &screen[0])
+    t.bounds, t.count = <real*>aligned(&bounds[0]), 0
+    cdef real* spare_bounds = t.bounds + LONGEST_RUN * t.lanes
+    with nogil:
         while t.first < t.n_steps:
             coming[0] = t[0]
             coming.first, coming.bounds, spare_bounds = t.first + t.count, spare_bounds, t.bounds
             coming.count = min(t.n_steps - coming.first, run_length(t))
-            coming.bounded = t.n_units > FEW_UNITS and survey_units(&coming.screen)
+            coming.bounded = coming.count and survey_units(&coming.screen)
             team.run(
-                train_or_bound, &runs, 1 + coming.bounded * ceil_div(coming.count, BLOCK),
-                0.25 * coming.count * t.n_units * width, scratch,
+                train_or_bound, runs, 1 + coming.bounded * ceil_div(coming.count, BLOCK),
+                0.25 * coming.count * (n_units + 32) * (n + 16),
+                BLOCK * n * sizeof(real) + workspace_bytes(n_units, n),
             )
             t.first, t.count, t.bounds = coming.first, coming.count, coming.bounds
             t.bounded = coming.bounded
-    return losses
+    return 0
 
 
 cdef inline Py_ssize_t run_length(const Training* t) noexcept nogil:
@@ -104,58 +149,61 @@ cdef void train_or_bound(void* job, Py_ssize_t chunk, Worker* worker) noexcept n
     if chunk:
         bound_rows(&(<Runs*>job).coming, (chunk - 1) * BLOCK, <real*>worker.scratch)
     else:
-        train_run(&(<Runs*>job).current)
+        train_run(&(<Runs*>job).current, worker)
 
 
 cdef void bound_rows(const Training* t, Py_ssize_t first, real* rows) noexcept nogil:
-    cdef Py_ssize_t i, width = t.rows.width
+    cdef Py_ssize_t i, width = t.units.step
     cdef Py_ssize_t count = min(t.count - first, <Py_ssize_t>BLOCK), step = t.first + first
     for i in range(count):
         prefetch_row(&t.rows, t.order[min(step + i + 4, t.n_steps - 1)])
+        store(rows + (i + 1) * width - LANES, splat(0))
         copy_row(&t.rows, t.order[step + i], rows + i * width)
     bound_block(&t.screen, rows + BLOCK * width, rows, count, t.bounds + first * t.lanes)
 
 
-cdef void train_run(Training* t) noexcept nogil:
-    cdef Py_ssize_t i, step, ahead, unit
-    memcpy(t.travel, t.recent, t.n_units * sizeof(real))
-    memset(t.recent, 0, t.n_units * sizeof(real))
+cdef void train_run(Training* t, Worker* worker) noexcept nogil:
+    cdef Py_ssize_t i, step, unit
+    memcpy(t.travel, t.recent, t.units.n_units * sizeof(real))
+    memset(t.recent, 0, t.units.n_units * sizeof(real))
+    if not t.bounded:
+        memset(t.travel, 0, t.units.n_units * sizeof(real))
     for i in range(t.count):
-        step, ahead = t.first + i, t.order[min(t.first + i + 4, t.n_steps - 1)]
-        prefetch_row(&t.rows, ahead)
-        prefetch(t.classes + ahead)
-        for unit in range(0, t.lanes, 8):
-            prefetch(t.bounds + (i + 4) * t.lanes + unit)
-        t.x, t.own_bounds = view_rows(&t.rows, t.order[step], 1, t.row), t.bounds + i * t.lanes
+        if i % 1024 == 1023 and interrupted(worker):
+            return
+        step = t.first + i
+        prefetch(t.classes + t.order[min(step + 8, t.n_steps - 1)])
+        t.x = present(&t.units, &t.rows, t.order, step, t.n_steps)
         t.label = t.classes[t.order[step]]
+        t.own = t.bounds + i * t.lanes if t.bounded else t.units.measures
+        if t.bounded:
+            for unit in range(0, t.lanes, 8):
+                prefetch(t.own + 4 * t.lanes + unit)
         if t.rule.kind == GLVQ:
             t.losses[step] = step_by_margin(t, t.rates[step])
         else:
             t.losses[step] = step_by_winner(t, t.rates[step])
 
 
-cdef inline void pull(real* w, const real* x, real rate, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t j = 0
-    cdef vec old
-    while j < n:
-        old = load_upto(w + j, n - j)
-        store_upto(w + j, old + splat(rate) * (load_upto(x + j, n - j) - old), n - j)
-        j += LANES
-
-
 cdef inline void move(Training* t, Match match, real rate) noexcept nogil:
     """Towards the row if the prototype has its class, and away from it if not."""
-    if match.unit >= 0:
-        t.travel[match.unit] += rate * sqrt(match.square)
-        t.recent[match.unit] += rate * sqrt(match.square)
-        rate = rate if t.labels[match.unit] == t.label else -rate
-        pull(t.prototypes + match.unit * t.rows.width, t.x, rate, t.rows.width)
+    if match.unit < 0:
+        return
+    if t.bounded:
+        add_at(t.travel, match.unit, rate * sqrt(match.square))
+    t.recent[match.unit] += rate * sqrt(match.square)
+    pull(&t.units, match.unit, t.x, rate * SIGNS[t.labels[match.unit] == t.label])
 
 
 cdef inline real step_by_winner(Training* t, real rate) noexcept nogil:
     """Kohonen's and the textbook's rules. The loss is 1 for a wrong winner."""
-    cdef Match second, winner = search(t, ANY, -1)
-    if winner.unit < 0:
+    cdef Match second, winner
+    if t.bounded:
+        winner = search(t, ANY)
+    else:
+        winner.unit = find_least(t.own, t.units.n_units, measure_all(&t.units, t.x))
+        winner.square = t.own[winner.unit]
+    if not winner.square < INFINITY:
         return INFINITY
     cdef bint right = t.labels[winner.unit] == t.label
     cdef real* own = t.unit_rates + winner.unit
@@ -165,10 +213,11 @@ cdef inline real step_by_winner(Training* t, real rate) noexcept nogil:
     elif t.rule.kind <= LVQ2:
         move(t, winner, rate)
         if t.rule.kind == LVQ2 and not right:
-            second = search(t, RIGHT, -1)
+            second = search(t, RIGHT)
             move(t, second, rate)
     else:
-        second = search(t, ANY, winner.unit)
+        add_at(t.own, winner.unit, INFINITY)
+        second = search(t, ANY)
         if second.unit < 0:
             return not right
         if right != (t.labels[second.unit] == t.label):
@@ -182,6 +231,8 @@ cdef inline real step_by_winner(Training* t, real rate) noexcept nogil:
 
 
 cdef inline real step_by_margin(Training* t, real rate) noexcept nogil:
+    if not t.bounded:
+        measure_all(&t.units, t.x)
     cdef Margin margin = find_margin(t, rate)
     move(t, margin.right, margin.right_rate)
     move(t, margin.wrong, margin.wrong_rate)

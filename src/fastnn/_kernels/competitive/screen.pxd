@@ -49,11 +49,12 @@ cdef inline size_t screen_bytes(Py_ssize_t n_units, Py_ssize_t width) noexcept n
     return (n_vectors + 1) * VECTOR_BYTES + (width + n_units) * sizeof(real)
 
 
-cdef inline Screen make_screen(const real[:, ::1] prototypes, int metric, void* memory) noexcept:
+cdef inline Screen make_screen(
+    const real* prototypes, Py_ssize_t n_units, Py_ssize_t width, int metric, void* memory
+) noexcept nogil:
     cdef Screen s
-    s.prototypes, s.metric, s.pairs = &prototypes[0, 0], metric, <ivec*>aligned(memory)
-    s.n_units, s.width = prototypes.shape[0], prototypes.shape[1]
-    s.n_pairs = _count_pairs(s.width)
+    s.prototypes, s.metric, s.pairs = prototypes, metric, <ivec*>aligned(memory)
+    s.n_units, s.width, s.n_pairs = n_units, width, _count_pairs(width)
     s.centre = <real*>(s.pairs + ceil_div(s.n_units, INT_LANES) * s.n_pairs)
     s.half_squares, s.radius = s.centre + s.width, 0
     return s
@@ -252,7 +253,13 @@ cdef inline specialized_void screen_block(
 ) noexcept nogil:
     """The k (1 or 2) nearest units of up to BLOCK rows. A row with NaN is left as it was."""
     cdef Workspace w
+    cdef Py_ssize_t v, first, unit, n_vectors = ceil_div(s.width, LANES)
     _lay_out(&w, s, memory)
+    if s.n_units * (n_vectors + 12) < 6 * n_vectors + 50:  # measuring all costs less than rounding
+        for unit in range(s.n_units):
+            w.passed[unit] = Passed(unit, <uint32_t>-1 >> BLOCK - n_rows)
+        _visit(s, w.passed, w.passed + s.n_units, x, k, units, measures)
+        return
     cdef uint32_t rows, finite = _find_squares(s, &w, x, n_rows)
     if not finite:
         return
@@ -260,7 +267,6 @@ cdef inline specialized_void screen_block(
     _score(s, &w, ahead)
 
     # Which units pass is unpredictable, so they are listed, and then visited, without branches.
-    cdef Py_ssize_t v, first, unit
     cdef int32_t margin = <int32_t>min(_margin(s.width) + 1, INT32_MAX)
     cdef ivec[8] limits
     cdef Passed* end = w.passed

@@ -3,9 +3,10 @@
 from libc.math cimport INFINITY, exp, sqrt
 from libc.stdint cimport int32_t
 
-from fastnn._kernels.competitive.distances cimport Rows, first_least, squared_distance
+from fastnn._kernels.competitive.distances cimport Rows, find_least, squared_distance
+from fastnn._kernels.competitive.movers cimport Movers
 from fastnn._kernels.competitive.screen cimport Screen
-from fastnn._kernels.primitives.integers cimport bits_equal, lowest_bit
+from fastnn._kernels.primitives.integers cimport bits_equal, lanes_of, lowest_bit
 from fastnn._kernels.primitives.vectors cimport (
     LANES, equal, load, real, splat, store, vec, vmin, where,
 )
@@ -28,70 +29,75 @@ cdef struct Training:
     Rows rows
     Rule rule
     Screen screen
+    Movers units
     const int32_t* classes
     const Py_ssize_t* order
     const real* rates
     real* unit_rates
     real* losses
-    real* prototypes
-    real* omega
-    Py_ssize_t n_steps, n_units, lanes, first, count
+    Py_ssize_t n_steps, lanes, first, count
     bint bounded
     real* labels
-    real* travel  # of each prototype, since the run's bounds were taken
+    real* travel  # of each prototype, since the run's bounds were taken; -infinity in spare lanes
     real* recent  # the part of it in this run
     real* costs
     real* bounds  # for each row of the run
-    real* row
-    # The step at hand: its row, class and bounds, and the prototypes that it is compared with.
+    # The step at hand: its row and class, and its bounds or, if not `bounded`, exact measures.
     const real* x
-    const real* compared
-    real* own_bounds
+    real* own
     real label
 
 
-cdef inline Match search(Training* t, int among, Py_ssize_t skipped) noexcept nogil:
-    """The nearest prototype of those meant, the lowest on a tie."""
-    cdef Match best = Match(-1, INFINITY)
-    cdef Py_ssize_t unit = 0
-    if not t.bounded:
-        for unit in range(t.n_units):
-            if unit != skipped and among != (WRONG if t.labels[unit] == t.label else RIGHT):
-                consider(t, &best, unit)
-        return best
+cdef inline void add_at(real* values, size_t unit, real amount) noexcept nogil:
+    """By a whole vector, which can then be read without a stall."""
+    values += unit - unit % LANES
+    store(values, load(values) + where(lanes_of(1U << unit % LANES), splat(amount), splat(0)))
 
-    cdef vec bound, never = splat(INFINITY)
-    if skipped >= 0:
-        t.own_bounds[skipped] = INFINITY
-    while unit < t.lanes:
-        bound = load(t.own_bounds + unit) - load(t.travel + unit)
+
+cdef inline Match search(Training* t, int among) noexcept nogil:
+    """The nearest prototype of those meant, the lowest on a tie."""
+    cdef Py_ssize_t unit = 0, lanes = t.lanes
+    cdef vec cost, never = splat(INFINITY), least = never, label = splat(t.label)
+    cdef const real* own = t.own
+    cdef const real* travel = t.travel
+    cdef const real* labels = t.labels
+    cdef real* costs = t.costs
+    while unit < lanes:
+        cost = load(own + unit) - load(travel + unit)
         if among == RIGHT:
-            bound = where(equal(load(t.labels + unit), splat(t.label)), bound, never)
+            cost = where(equal(load(labels + unit), label), cost, never)
         elif among == WRONG:
-            bound = where(equal(load(t.labels + unit), splat(t.label)), never, bound)
-        store(t.costs + unit, bound)
+            cost = where(equal(load(labels + unit), label), never, cost)
+        store(costs + unit, cost)
+        least = vmin(cost, least)
         unit += LANES
-    cdef Py_ssize_t likeliest = first_least(t.costs, t.n_units)
-    if not t.costs[likeliest] < INFINITY:
-        return best
-    consider(t, &best, likeliest)
+    unit = find_least(costs, t.units.n_units, least)
+    if not costs[unit] < INFINITY:
+        return Match(-1, INFINITY)
+    return _check_bounds(t, unit) if t.bounded else Match(unit, costs[unit])
+
+
+cdef inline Match _check_bounds(const Training* t, Py_ssize_t likeliest) noexcept nogil:
+    """Measure the unit with the least bound, and then those whose bounds could beat it."""
+    cdef Match best = Match(likeliest, _measure(t, likeliest))
     cdef vec reach = splat(min(sqrt(best.square), 1e37))
+    cdef Py_ssize_t unit, first = 0
     cdef unsigned int bits
-    unit = 0
-    while unit < t.lanes:
-        bits = bits_equal(vmin(load(t.costs + unit), reach), load(t.costs + unit))
-        bits &= ~((likeliest // LANES == unit // LANES) << likeliest % LANES)
+    cdef real square
+    while first < t.lanes:
+        bits = bits_equal(vmin(load(t.costs + first), reach), load(t.costs + first))
+        bits &= ~((likeliest // LANES == first // LANES) << likeliest % LANES)
         while bits:
-            consider(t, &best, unit + lowest_bit(bits))
-            bits &= bits - 1
-        unit += LANES
+            unit, bits = first + lowest_bit(bits), bits & (bits - 1)
+            square = _measure(t, unit)
+            if square < best.square or (square == best.square and unit < best.unit):
+                best = Match(unit, square)
+        first += LANES
     return best
 
 
-cdef inline void consider(const Training* t, Match* best, Py_ssize_t unit) noexcept nogil:
-    cdef real square = squared_distance(t.x, t.compared + unit * t.rows.width, t.rows.width)
-    if best.unit < 0 or square < best.square or (square == best.square and unit < best.unit):
-        best[0] = Match(unit, square)
+cdef inline real _measure(const Training* t, Py_ssize_t unit) noexcept nogil:
+    return squared_distance(t.x, t.units.values + unit * t.units.step, t.units.step)
 
 
 cdef struct Margin:
@@ -102,13 +108,14 @@ cdef struct Margin:
 cdef inline Margin find_margin(Training* t, real rate) noexcept nogil:
     """The loss f = logistic(steepness (d+ - d-) / (d+ + d-)), and the rates that descend it."""
     cdef Margin m
-    m.right, m.wrong = search(t, RIGHT, -1), search(t, WRONG, -1)
+    m.right, m.wrong = search(t, RIGHT), search(t, WRONG)
     m.loss, m.right_rate, m.wrong_rate = 0.5, 0, 0
-    cdef double total = <double>m.right.square + m.wrong.square
+    cdef double right_share, wrong_share, total = <double>m.right.square + m.wrong.square
     if m.right.unit < 0 or m.wrong.unit < 0:
         m.loss = m.right.unit < 0
     elif total:
-        m.loss = 1 / (1 + exp(t.rule.steepness * (m.wrong.square - m.right.square) / total))
+        right_share, wrong_share = m.right.square / total, m.wrong.square / total
+        m.loss = 1 / (1 + exp(t.rule.steepness * (wrong_share - right_share)))
         rate *= 4 * m.loss * (1 - m.loss)
-        m.right_rate, m.wrong_rate = rate * m.wrong.square / total, rate * m.right.square / total
+        m.right_rate, m.wrong_rate = rate * wrong_share, rate * right_share
     return m

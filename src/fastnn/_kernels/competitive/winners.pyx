@@ -66,18 +66,18 @@ def nearest(
     cdef real[:, ::1] measure_view = measures
     cdef Job job = make_job(X, space, prototypes, k)
     job.units, job.measures = &unit_view[0, 0], &measure_view[0, 0]
-    search_rows(&job, prototypes, team)
+    search_rows(&job, team)
     return units, measures
 
 
-cdef int search_rows(Job* job, const real[:, ::1] prototypes, Team team) except -1:
+cdef int search_rows(Job* job, Team team) except -1:
     cdef Search* s = &job.search
     cdef Py_ssize_t width = s.rows.width
     cdef unsigned char[::1] memory
     s.way = NARROW if s.n_units * (width + 3) + 2 * LANES * width < SCREEN_COST * LANES else TABLE
     if s.way == TABLE and s.rows.metric != MANHATTAN:
         memory = np.empty(screen_bytes(s.n_units, width), np.uint8)
-        s.screen = make_screen(prototypes, s.rows.metric, &memory[0])
+        s.screen = make_screen(s.prototypes, s.n_units, width, s.rows.metric, &memory[0])
         s.way = SCREEN if survey_units(&s.screen) else TABLE
     # Panels are seldom needed beside the screen, so they are made only once it has stalled.
     job.stalled = s.way == TABLE or (s.way == SCREEN and job.gaps)
@@ -191,7 +191,7 @@ def totals(
     else:
         units, measures = np.empty((len(X), 1), np.int32), np.empty((len(X), 1), real_dtype())
         job.units, job.measures = &units[0, 0], &measures[0, 0]
-    search_rows(&job, prototypes, team)
+    search_rows(&job, team)
     if not banded:
         with nogil:
             team.run(
