@@ -2,9 +2,9 @@
 
 from numpy import dtype, empty, ndarray
 
-from libc.stdlib cimport free
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
-from fastnn._kernels.common.buffers cimport allocate, data_if_shaped, data_of, whole_lines
+from fastnn._kernels.common.buffers cimport data_if_shaped, data_of, whole_lines
 from fastnn._kernels.common.products cimport matrix, multiply
 from fastnn._kernels.common.stack cimport (
     IDENTITY, SOFTMAX, Layer, activate, activate_rows, layer_size,
@@ -14,6 +14,8 @@ from fastnn._kernels.team cimport Team, Worker
 
 cdef enum:
     MOST_COST_ALONE = 4000000
+    MOST_COST_WITH_THE_GIL = 100000
+    ROOM = 4096  # for two layers' outputs in a small job, on the stack
 
 cdef object DTYPE = dtype(real_dtype())
 cdef dict CODES = {"identity": 0, "logistic": 1, "tanh": 2, "relu": 3, "softmax": 4}
@@ -53,7 +55,7 @@ def propagate(
         job.outputs = &outputs[0, 0]
         share_pass(&job, team)
     finally:
-        free(job.levels)
+        PyMem_Free(job.levels)
 
 
 def propagate_layers(coefs, intercepts, activations, inputs, bint only_to_rank, Team team):
@@ -85,16 +87,20 @@ def propagate_layers(coefs, intercepts, activations, inputs, bint only_to_rank, 
             if only_to_rank and level.layer.activation == SOFTMAX:
                 level.layer.activation = IDENTITY
             add_level(&job, level)
-        if team is None and (cost_of(&job) > MOST_COST_ALONE or not moderate(x, n_inputs)):
+        small = cost_of(&job) <= MOST_COST_ALONE and 2 * job.widest <= ROOM
+        if team is None and not (small and moderate(x, n_inputs)):
             return None
         outputs = empty((job.n_rows, width), DTYPE)
         job.outputs = <real*>data_of(outputs)
-        if team is None:
+        if team is not None:
+            share_pass(&job, team)
+        elif cost_of(&job) <= MOST_COST_WITH_THE_GIL:
             run_alone(&job)
         else:
-            share_pass(&job, team)
+            with nogil:
+                run_alone(&job)
     finally:
-        free(job.levels)
+        PyMem_Free(job.levels)
     return outputs if moderate(job.outputs, job.n_rows * width) else None
 
 
@@ -106,7 +112,9 @@ cdef inline bint moderate(const real* values, Py_ssize_t n) noexcept nogil:
 
 cdef Pass new_pass(Py_ssize_t depth, const real* inputs, Py_ssize_t n_rows) except *:
     """A pass with room for `depth` levels, which the caller frees."""
-    cdef Level* levels = <Level*>allocate(depth * sizeof(Level) // sizeof(real))
+    cdef Level* levels = <Level*>PyMem_Malloc(depth * sizeof(Level))
+    if not levels:
+        raise MemoryError
     return Pass(levels, 0, n_rows, inputs, NULL, n_rows, 0, 0, 0)
 
 
@@ -126,12 +134,13 @@ cdef Py_ssize_t half_scratch(const Pass* job) noexcept nogil:
     return whole_lines(job.block * job.widest)
 
 
-cdef int run_alone(Pass* job) except -1:
-    cdef real* scratch = allocate(2 * half_scratch(job))
-    with nogil:
-        run_block(job, 0, scratch)
-        free(scratch)
-    return 0
+cdef void run_alone(Pass* job) noexcept nogil:
+    cdef real[ROOM + 16] room
+    cdef real* scratch = room + (-<size_t>room % 64) // sizeof(real)
+    cdef Py_ssize_t i
+    job.block = min(job.n_rows, ROOM // 2 // job.widest)
+    for i in range(ceil_div(job.n_rows, job.block)):
+        run_block(job, i * job.block, scratch)
 
 
 cdef int share_pass(Pass* job, Team team) except -1:
