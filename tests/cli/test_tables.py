@@ -128,7 +128,10 @@ def test_blocks_join_up(tmp_path, monkeypatch, rng):
     X, y = rng.normal(size=(2500, 2)), rng.choice(["é", "b,c", 'd\n"e"'], 2500, p=[0.5, 0.4, 0.1])
     for path in (tmp_path / name for name in ("a.csv", "a.csv.gz", "a.parquet")):
         write_table(["u", "v", "kind"], [X, y.astype(object)], path)
-        found = Table(path, Format()).read([1, 0], [2], labels=True)
+        opened = Table(path, Format())
+        if path.suffix == ".csv":
+            opened.source.n_rows = 10**16  # a wrong estimate must do no harm
+        found = opened.read([1, 0], [2], labels=True)
         np.testing.assert_array_equal(found.X, X[:, ::-1])
         assert found.y.tolist() == y.tolist()
 

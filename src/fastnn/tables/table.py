@@ -177,8 +177,11 @@ def _extended(X: Array, n: int, block: Array, n_expected: int) -> Array:
     if not n:
         return block
     if n + len(block) > len(X):
-        n_rows = max(n_expected + n_expected // 4, 2 * n + len(block))
-        X, old = np.empty((n_rows, X.shape[1]), X.dtype), X
+        old, doubled = X, 2 * n + len(block)
+        try:
+            X = np.empty((max(5 * n_expected // 4, doubled), X.shape[1]), X.dtype)
+        except MemoryError:  # short first rows can make the estimate far too high
+            X = np.empty((doubled, X.shape[1]), X.dtype)
         X[:n] = old[:n]
     X[n : n + len(block)] = block
     return X
