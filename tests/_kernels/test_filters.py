@@ -18,3 +18,4 @@ def test_adapt(build, dtype, rng, normalized, is_complex):
         step, keep = 0.5 if normalized else 0.1 / n_taps, rng.choice([1, 0.99])
         guards = rng.choice([0, 0.1]), 0.5
         assert_twins("filters.adapt", dtype, *signals, *state, step, keep, normalized, *guards)
+        assert_twins("filters.adapt", dtype, *signals, *state, 0, 1, normalized, *guards)
