@@ -17,3 +17,9 @@ def test_associate(build, dtype, rng):
         history = np.zeros((9, n_units, n), dtype)
         learning = rule, activation, 0.2 / n, 0.1, history
         assert_twins("associators.associate", dtype, noise(9, n), *layer, *learning)
+
+
+def test_activate(build, dtype, rng):
+    for n, activation in product([*SIZES, 20_000], range(4)):
+        net, extra = rng.integers(-4, 5, (2, 2, n)).astype(dtype) / 2
+        assert_twins("associators.activate", dtype, net, extra if n % 3 else None, activation)

@@ -11,20 +11,21 @@ from sklearn.base import BaseEstimator
 from fastnn._core.epochs import DivergenceError
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
-from fastnn._core.linear_maps import affine, require_fitted, require_room_for_weights
+from fastnn._core.linear_maps import affine, layer_outputs, require_fitted, require_room_for_weights
 from fastnn._core.parameters import BOOLEAN, POSITIVE, Rule, check_parameters, number, one_of
 from fastnn._core.rollback import all_or_nothing
-from fastnn._core.threads import thread_team
+from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array
-from fastnn._core.validation import as_numbers, check_samples, check_shaped, require_memory
+from fastnn._core.validation import (
+    as_numbers,
+    check_finite_samples,
+    check_samples,
+    check_shaped,
+    require_memory,
+)
 
 LEARNING_RULES = ("hebb", "instar", "outstar")
-ACTIVATIONS = {
-    "hardlim": lambda net: np.greater_equal(net, 0, out=net),
-    "hardlims": lambda net: np.subtract(2 * np.greater_equal(net, 0, out=net), 1, out=net),
-    "satlins": lambda net: net.clip(-1, 1, out=net),
-    "identity": lambda net: net,
-}
+ACTIVATIONS = ("hardlim", "hardlims", "satlins", "identity")
 FRACTION = number(0, 1, ends="(]")
 
 SHARED_DOC = """
@@ -112,23 +113,26 @@ class _Associator(BaseEstimator):
         require_fitted(self, "weights_")
         self._check_parameters()
         with thread_team(self.n_threads) as team:
-            P = check_samples(self, X, team, reset=False)
+            P = check_samples(self, X, team, reset=False, scan=False)
             W = check_shaped("weights_", self.weights_, (None, P.shape[1]), P.dtype)
-            stimuli, fixed, bias = self._fixed_part(P, unconditioned, len(W))
-            net = affine(P, W, bias, team)
-            if stimuli is not None:
-                net += stimuli if fixed is None else affine(stimuli, fixed, 0 * bias, team)
-        return ACTIVATIONS[self.activation](net)
+            stimuli, fixed, bias = self._fixed_part(P, unconditioned, len(W), team)
+            net = layer_outputs(self, P, W, bias, team)
+            if stimuli is not None and fixed is not None:
+                stimuli = affine(stimuli, fixed, 0 * bias, team)
+            activate = kernels("associators", P.dtype).activate
+            activate(net, stimuli, ACTIVATIONS.index(self.activation), team)
+        return net
 
     def _learn(self, X: ArrayLike, unconditioned: ArrayLike | None, reset: bool) -> None:
         self._check_parameters()
         with all_or_nothing(self), thread_team(self.n_threads) as team:
-            P = check_samples(self, X, team, reset=reset)
+            P = check_samples(self, X, team, reset=reset, scan=False)
             name, start = ("init", self.init) if reset else ("weights_", self.weights_)
             W = None
             if start is not None:
                 W = check_shaped(name, start, (None, P.shape[1]), P.dtype, copy=True)
-            stimuli, fixed, bias = self._fixed_part(P, unconditioned, None if W is None else len(W))
+            n_units = None if W is None else len(W)
+            stimuli, fixed, bias = self._fixed_part(P, unconditioned, n_units, team)
             if W is None:
                 require_room_for_weights(len(bias), P.shape[1])
                 W = np.zeros((len(bias), P.shape[1]), P.dtype)
@@ -139,10 +143,11 @@ class _Associator(BaseEstimator):
             kernels("associators", P.dtype).associate(
                 *(P, stimuli, fixed, bias, W),
                 LEARNING_RULES.index(self._rule),
-                list(ACTIVATIONS).index(self.activation),
+                ACTIVATIONS.index(self.activation),
                 *(self.learning_rate, getattr(self, "decay", 0), history, team),
             )
             if not np.isfinite(W).all():
+                check_finite_samples(self, P)
                 raise DivergenceError(
                     "The weights grew without bound. Lower learning_rate, or scale the inputs to "
                     "lie between 0 and 1."
@@ -156,7 +161,7 @@ class _Associator(BaseEstimator):
         check_parameters(self, shared | self._parameter_rules)
 
     def _fixed_part(
-        self, P: Array, unconditioned: ArrayLike | None, n_units: int | None
+        self, P: Array, unconditioned: ArrayLike | None, n_units: int | None, team: Team
     ) -> tuple[Array | None, Array | None, Array]:
         """p0, W0 and b. The first of them to have a size sets `n_units`, if that is open."""
         stimuli, fixed, n_stimuli = None, None, n_units
@@ -167,7 +172,9 @@ class _Associator(BaseEstimator):
         if unconditioned is not None:
             stimuli = as_numbers("unconditioned", unconditioned, P.dtype)
             stimuli = stimuli[:, None] if stimuli.ndim == 1 else stimuli
-            stimuli = check_shaped("unconditioned", stimuli, (len(P), n_stimuli), P.dtype)
+            stimuli = check_shaped(
+                "unconditioned", stimuli, (len(P), n_stimuli), P.dtype, team=team
+            )
             n_units = n_units or stimuli.shape[1]
         bias = as_numbers("bias", self.bias, P.dtype)
         bias = bias if bias.ndim else np.full(n_units or 1, bias)

@@ -35,3 +35,7 @@ def associate(
         weights[:] = (1 - forgetting) * weights + rate * a * p
         if history is not None:
             history[t] = weights
+
+
+def activate(net: Array, extra: Array | None, activation: int, team: object) -> None:
+    net[:] = FUNCTIONS[activation](net if extra is None else net + extra)

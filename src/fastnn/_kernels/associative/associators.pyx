@@ -1,11 +1,18 @@
 """The rules of associative learning: Hebb's, the instar's and the outstar's."""
 
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
+from fastnn._kernels.common.buffers cimport data_of
+from fastnn._kernels.common.products cimport Matrix, dot_rows, matrix, sum_each
+from fastnn._kernels.primitives.integers cimport prefetch
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, dot, load, load_upto, padded, real, splat, store, vec,
+    LANES, ceil_div, less, load, load_upto, padded, real, specialized_void, splat, store,
+    store_upto, vec, vmax, vmin, vsum, where,
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
+
+cdef extern from "lanes.h" nogil:
+    real first_lane(vec v)
 
 cdef enum:  # in the order of the names in fastnn.associative.associators
     HEBB, INSTAR, OUTSTAR
@@ -14,7 +21,8 @@ cdef enum:
     HARDLIM, HARDLIMS, SATLINS, IDENTITY
 
 cdef enum:
-    GROUP = 16  # units that share a pass over the data
+    CACHED_BYTES = 32768  # of the weights of the units that share a pass over the data
+    CHUNK = 32768
 
 
 cdef struct Lesson:
@@ -48,10 +56,11 @@ def associate(
     None, gets the weights after row t.
     """
     cdef Py_ssize_t n_units = weights.shape[0], n = X.shape[1]
+    cdef Py_ssize_t group = min(<Py_ssize_t>LANES, max(4, CACHED_BYTES // (n * sizeof(real))))
     cdef Lesson job = Lesson(
         &X[0, 0], NULL, NULL, &bias[0], &weights[0, 0], NULL,
         X.shape[0], n, 0, n_units,
-        min(n_units, 2 * ceil_div(n_units, 2 * GROUP)), rule, activation, rate, decay,
+        min(n_units, 2 * ceil_div(n_units, 2 * group)), rule, activation, rate, decay,
     )
     if unconditioned is not None:
         job.unconditioned, job.n_unconditioned = &unconditioned[0, 0], unconditioned.shape[1]
@@ -61,8 +70,8 @@ def associate(
         job.history = &history[0, 0, 0]
     with nogil:
         team.run(
-            teach_group, &job, job.n_chunks, (100.0 + 8 * n) * job.n_steps * n_units,
-            (ceil_div(n_units, job.n_chunks) + 1) * padded(n) * sizeof(real),
+            teach_group, &job, job.n_chunks, (50.0 + 4 * n) * job.n_steps * n_units,
+            ceil_div(n_units, job.n_chunks) * padded(n) * sizeof(real),
         )
 
 
@@ -71,62 +80,121 @@ cdef void teach_group(void* argument, Py_ssize_t chunk, Worker* worker) noexcept
     cdef Py_ssize_t t, i, n = job.n_features, width = padded(n)
     cdef Py_ssize_t first = chunk_start(chunk, job.n_chunks, job.n_units)
     cdef Py_ssize_t count = chunk_start(chunk + 1, job.n_chunks, job.n_units) - first
-    cdef real* p = <real*>worker.scratch
-    cdef real* W = p + width
-    cdef real[GROUP] outputs
+    cdef real* W = <real*>worker.scratch
+    cdef real[16] gains
+    cdef vec[16] sums
+    cdef vec net
+    memset(W, 0, count * width * sizeof(real))
     for i in range(count):
-        pad_row(W + i * width, job.weights + (first + i) * n, n)
+        memcpy(W + i * width, job.weights + (first + i) * n, n * sizeof(real))
+    store(gains, splat(0))
+    dot_rows(gains, Matrix(W, count, n, width, 1), job.X, 0)
+    net = load(gains)
+
     for t in range(job.n_steps):
         if t % 256 == 255 and interrupted(worker):
             return
-        pad_row(p, job.X + t * n, n)
-        for i in range(count):
-            outputs[i] = respond(
-                job.activation, dot(W + i * width, p, width) + fixed_input(&job, t, first + i)
-            )
-        for i in range(count):
-            learn(&job, W + i * width, p, outputs[i], width)
-            if job.history:
-                memcpy(
-                    job.history + (t * job.n_units + first + i) * n, W + i * width, n * sizeof(real)
-                )
+        net += fixed_input(&job, t, first, count)
+        if count == 1 and job.activation == HARDLIM:
+            # The processor guesses which way a branch goes, and need not wait for the net input.
+            if first_lane(net) < 0:
+                gains[0] = 0
+                learn(&job, t, W, gains, sums, 0, 1)
+            else:
+                learn(&job, t, W, &job.rate, sums, 0, 1)
+        else:
+            store(gains, splat(job.rate) * respond(job.activation, net))
+            for i in range(LANES):
+                sums[i] = splat(0)
+            for i in range(count // 4):
+                learn(&job, t, W, gains, sums, 4 * i, 4)
+            if count & 2:
+                learn(&job, t, W, gains, sums, count & ~3, 2)
+            if count & 1:
+                learn(&job, t, W, gains, sums, count - 1, 1)
+        net = splat(vsum(sums[0])) if count == 1 else sum_each(sums)
+        for i in range(count if job.history else 0):
+            memcpy(job.history + (t * job.n_units + first + i) * n, W + i * width, n * sizeof(real))
     for i in range(count):
         memcpy(job.weights + (first + i) * n, W + i * width, n * sizeof(real))
 
 
-cdef inline void pad_row(real* out, const real* row, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t j = 0
-    while j < n:
-        store(out + j, load_upto(row + j, n - j))
-        j += LANES
-
-
-cdef inline real fixed_input(const Lesson* job, Py_ssize_t t, Py_ssize_t unit) noexcept nogil:
-    cdef Py_ssize_t n = job.n_unconditioned
-    if not job.unconditioned:
-        return job.bias[unit]
-    if not job.fixed:
-        return job.bias[unit] + job.unconditioned[t * n + unit]
-    return job.bias[unit] + dot(job.fixed + unit * n, job.unconditioned + t * n, n)
-
-
-cdef inline real respond(int activation, real net) noexcept nogil:
-    if activation == HARDLIM:
-        return net >= 0
-    if activation == HARDLIMS:
-        return 1 if net >= 0 else -1
-    return min(max(net, <real>-1), <real>1) if activation == SATLINS else net
-
-
-cdef inline void learn(
-    const Lesson* job, real* w, const real* p, real output, Py_ssize_t width
+cdef inline vec fixed_input(
+    const Lesson* job, Py_ssize_t t, Py_ssize_t first, Py_ssize_t count
 ) noexcept nogil:
-    """The rules differ in how the weights decay: always, with the output, or with their input."""
-    cdef real gain = job.rate * output
-    cdef vec keep = splat(1 - (gain if job.rule == INSTAR else job.decay))
-    cdef Py_ssize_t j = 0
+    cdef Py_ssize_t n = job.n_unconditioned
+    cdef real[16] products
+    cdef vec bias = load_upto(job.bias + first, count)
+    if not job.unconditioned:
+        return bias
+    # The stride may be too long for the processor to foresee.
+    prefetch(job.unconditioned + (t + 16) * n + first)
+    prefetch(job.unconditioned + (t + 16) * n + first + count - 1)
+    if not job.fixed:
+        return bias + load_upto(job.unconditioned + t * n + first, count)
+    dot_rows(products, matrix(job.fixed + first * n, count, n), job.unconditioned + t * n, 0)
+    return bias + load_upto(products, count)
+
+
+cdef inline specialized_void learn(
+    const Lesson* job, Py_ssize_t t, real* W, const real* gains, vec* sums, Py_ssize_t first,
+    int count,
+) noexcept nogil:
+    """Update some units with row t, and multiply their new weights with the next row.
+
+    The rules differ in how the weights decay: always, with the output, or with their input.
+    """
+    cdef vec[4] totals, gain, keep
+    cdef vec w, x, next_x
+    cdef Py_ssize_t j = 0, n = job.n_features, width = padded(n)
+    cdef const real* p = job.X + t * n
+    cdef const real* following = p + n if t + 1 < job.n_steps else p
+    cdef int i
+    for i in range(count):
+        totals[i], gain[i] = splat(0), splat(gains[first + i])
+        keep[i] = splat(1) - (gain[i] if job.rule == INSTAR else splat(job.decay))
+    W += first * width
     while j < width:
-        if job.rule == OUTSTAR:
-            keep = splat(1) - splat(job.rate) * load(p + j)
-        store(w + j, keep * load(w + j) + splat(gain) * load(p + j))
+        x, next_x = load_upto(p + j, n - j), load_upto(following + j, n - j)
+        prefetch(following + max(n, 512) + j)
+        for i in range(count):
+            if job.rule == OUTSTAR:
+                keep[i] = splat(1) - splat(job.rate) * x
+            w = gain[i] * x + keep[i] * load(W + i * width + j)
+            store(W + i * width + j, w)
+            totals[i] += w * next_x
         j += LANES
+    for i in range(count):
+        sums[first + i] = totals[i]
+
+
+cdef inline vec respond(int activation, vec net) noexcept nogil:
+    if activation == HARDLIM or activation == HARDLIMS:
+        return where(less(net, splat(0)), splat(0 if activation == HARDLIM else -1), splat(1))
+    return vmin(splat(1), vmax(splat(-1), net)) if activation == SATLINS else net
+
+
+cdef struct Response:
+    real* net
+    const real* extra
+    Py_ssize_t size
+    int activation
+
+
+def activate(net, extra, int activation, Team team not None):
+    """net = f(net + extra), for arrays of one shape in C order; `extra` may be None."""
+    cdef Response job = Response(<real*>data_of(net), <real*>data_of(extra), net.size, activation)
+    with nogil:
+        team.run(activate_chunk, &job, ceil_div(job.size, CHUNK), 10.0 * job.size, 0)
+
+
+cdef void activate_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Response job = (<Response*>argument)[0]
+    cdef Py_ssize_t i = chunk * CHUNK, end = min(i + CHUNK, job.size)
+    cdef vec net
+    while i < end:
+        net = load_upto(job.net + i, end - i)
+        if job.extra:
+            net += load_upto(job.extra + i, end - i)
+        store_upto(job.net + i, respond(job.activation, net), end - i)
+        i += LANES
