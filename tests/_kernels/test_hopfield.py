@@ -19,21 +19,21 @@ def hebbian(patterns, kind, dtype, diagonal=0, factor="int8"):
     return couplings.astype(kind), zeros + diagonal, zeros, patterns.astype(factor), shift
 
 
-def random_network(rng, n, dtype, biased=True):
+def random_network(rng, n, dtype):
     """Whole numbers of any type, so that ties are common and fall the same way in both twins."""
     patterns = signs(rng, rng.choice([1, 2, 5, 70]), n)
     kind = str(rng.choice(["int8", "int16", "int32", dtype.name, dtype.name]))
     factor = rng.choice([None, kind]) if kind == dtype else "int8"
     network = hebbian(patterns, kind, dtype, int(rng.choice([0, len(patterns)])), factor)
-    if biased and kind == dtype:
+    if kind == dtype:
         network[2][:] = rng.integers(3, size=n)
     return network
 
 
 def test_energies_and_margins(build, dtype, rng):
-    for n in SIZES * 3:
+    for n in [*SIZES, 260] * 3:
         states = signs(rng, rng.choice(SIZES), n)
-        assert_twins("hopfield.energies", dtype, random_network(rng, n, dtype, False), states)
+        assert_twins("hopfield.energies", dtype, random_network(rng, n, dtype), states, n)
         assert_twins("hopfield.margins", dtype, random_network(rng, n, dtype), states, 64)
 
 
@@ -80,11 +80,12 @@ def test_fields_that_outgrow_sixteen_bits(build, rng, n_flipped):
 def test_no_single_update_raises_the_energy(build, dtype, rng, team):
     hopfield, seeds = kernels("hopfield", dtype), np.zeros(20, np.uint64)
     for n in (2, 9, 33):
-        network, states = random_network(rng, n, dtype, False), signs(rng, 20, n)
-        energies = [hopfield.energies(network, states, team)]
+        network, states = random_network(rng, n, dtype), signs(rng, 20, n)
+        network[2][:], path = 0, np.empty((20, 2, n), np.int8)
+        energies = [hopfield.energies(network, states, 1, team)]
         for neuron in rng.integers(n, size=3 * n):
             alone = np.full(n, neuron, np.int32)
-            hopfield.recall(network, states, alone, False, 0, seeds, 1, None, team)
-            energies.append(hopfield.energies(network, states, team))
+            hopfield.recall(network, states, alone, False, 0, seeds, 1, path, team)
+            energies.append(hopfield.energies(network, states, 1, team))
         assert (np.diff(energies, axis=0) <= 0).all()
     assert (energies[-1] < energies[0]).any()

@@ -321,6 +321,6 @@ class Hopfield(BaseEstimator):
             order = np.arange(n, dtype=np.int32)
             if self.shuffle:
                 order = check_shaped("order_", self.order_, (n,), np.int32)
-                if order.view(np.uint32).max() >= n:
+                if order.view(np.uint32).max() >= n or np.bincount(order).max() > 1:
                     raise ValueError(f"order_ must be a permutation of the {n} neurons.")
         return memory.settle(states, order, reshuffle, temperature, seeds, max_iter, path, team)

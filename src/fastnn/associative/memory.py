@@ -48,8 +48,7 @@ class Memory(NamedTuple):
         return self.self_couplings if self.self_connections else np.zeros_like(self.self_couplings)
 
     def energies(self, states: Array, team: Team) -> Array:
-        energies = self._kernels().energies(self._network(biased=False), states, team)
-        return np.divide(energies, self.scale, out=energies)
+        return self._kernels().energies(self._network(), states, self.scale, team)
 
     def margin(self, states: Array, team: Team) -> float:
         """The weakest field in favour of any bit."""
@@ -76,14 +75,16 @@ class Memory(NamedTuple):
     def _kernels(self) -> Any:
         return kernels("hopfield", self.self_couplings.dtype)
 
-    def _network(self, *, biased: bool = True, use_factor: bool = True) -> tuple[Any, ...]:
+    def _network(self, *, use_factor: bool = True) -> tuple[Any, ...]:
         n, own, diagonal = len(self.couplings), self.self_couplings, self.diagonal
         bias, cost = np.zeros_like(own), 1 if self.is_hebbian else 2
-        if biased and self.factor is not None and not self.is_hebbian:
+        if self.factor is not None and not self.is_hebbian:
             # Just above the rounding of a projection's fields, which must not decide a tie.
             bias = np.sqrt(n * abs(own)) * (1e-6 if own.dtype == np.float32 else 1e-11)
         if use_factor and self.factor is not None and cost * len(self.factor) < n:
-            return self.couplings, diagonal, bias, self.factor, diagonal - own
+            # Rows that fill no word gain nothing from being packed into bits.
+            factor = self.factor.astype(own.dtype, copy=False) if n < 48 else self.factor
+            return self.couplings, diagonal, bias, factor, diagonal - own
         return self.couplings, diagonal, bias, None, diagonal
 
 

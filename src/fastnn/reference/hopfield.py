@@ -20,8 +20,8 @@ def hardlims(net: Array) -> Array:
     return np.where(net >= 0, 1, -1)
 
 
-def energies(network: Network, states: Array, team: object) -> Array:
-    return -(states @ weights_of(network) * states).sum(axis=1) / 2
+def energies(network: Network, states: Array, scale: float, team: object) -> Array:
+    return -(states @ weights_of(network) * states).sum(axis=1) / (2 * scale)
 
 
 def margins(network: Network, states: Array, n_checked: int, team: object) -> tuple[Array, Array]:

@@ -1,13 +1,17 @@
 """The fields of many states of a Hopfield network, a block of states at a time."""
 
 from libc.stdint cimport INT16_MAX, int8_t, int16_t, int32_t, uint64_t
+from libc.string cimport memset
 
 from fastnn._kernels.associative.signs cimport add_combinations, pack, pack_signs, sign_products
 from fastnn._kernels.common.buffers cimport data_of
 from fastnn._kernels.common.panels cimport PANEL_BYTES, REALS, Table, add_table_product, make_table
-from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix, multiply, transposed
+from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix, multiply_add, transposed
 from fastnn._kernels.primitives.vectors cimport LANES, ceil_div, real
 from fastnn._kernels.team cimport Team, Worker
+
+cdef enum:
+    STRIP = 64  # neurons
 
 
 cdef struct Network:
@@ -81,7 +85,8 @@ cdef inline Py_ssize_t row_step(Py_ssize_t n) noexcept nogil:
 
 cdef inline void visit_block(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Batch* batch = <Batch*>argument
-    cdef Py_ssize_t row, i, n = batch.network.n, k = batch.network.rank, step = row_step(n)
+    cdef Py_ssize_t row, strip, left, width
+    cdef Py_ssize_t n = batch.network.n, k = batch.network.rank, step = row_step(n)
     cdef Py_ssize_t first = chunk * batch.block, rows = min(batch.block, batch.n_states - first)
     cdef const int8_t* states = batch.states + first * n
     cdef real* fields = <real*>(<char*>worker.scratch + PANEL_BYTES)
@@ -95,17 +100,30 @@ cdef inline void visit_block(void* argument, Py_ssize_t chunk, Worker* worker) n
         for row in range(rows):
             pack_signs(<uint64_t*>block.spare, states + row * n, n)
             sign_products(overlaps + row * k, <uint64_t*>block.spare, batch.packed, k, n)
-    else:
-        for i in range(rows * n):
-            overlaps[i] = states[i]
-        if batch.network.factored:
-            copy_matrix(matrix(columns, n, rows), transposed(matrix(overlaps, rows, n)))
-            multiply(
-                matrix(overlaps, k, rows), matrix(<real*>batch.network.factor.data, k, n),
-                matrix(columns, n, rows), NULL,
+    elif batch.network.factored:
+        block.overlaps = transposed(matrix(overlaps, k, rows))
+        memset(overlaps, 0, k * rows * sizeof(real))
+        for strip in range(ceil_div(n, STRIP)):
+            left, width = strip * STRIP, min(<Py_ssize_t>STRIP, n - strip * STRIP)
+            as_reals(matrix(fields, rows, width), states + left, n)
+            copy_matrix(matrix(columns, width, rows), transposed(matrix(fields, rows, width)))
+            multiply_add(
+                matrix(overlaps, k, rows),
+                Matrix(<real*>batch.network.factor.data + left, k, width, n, 1),
+                matrix(columns, width, rows),
             )
-            block.overlaps = transposed(matrix(overlaps, k, rows))
+    else:
+        as_reals(block.overlaps, states, n)
     batch.visit(batch, &block, worker)
+
+
+cdef inline void as_reals(Matrix out, const int8_t* signs, Py_ssize_t step) noexcept nogil:
+    cdef Py_ssize_t row, i
+    if step == out.columns:
+        out = matrix(out.data, 1, out.rows * step)
+    for row in range(out.rows):
+        for i in range(out.columns):
+            out.data[row * out.columns + i] = signs[row * step + i]
 
 
 cdef inline void find_fields(const Batch* batch, Block* block, Worker* worker) noexcept nogil:

@@ -10,7 +10,7 @@ import numpy as np
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int8_t, int16_t, int32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from fastnn._kernels.associative.dynamics cimport OVERFLOWED, Recall, Run, halve, is_stable, settle
 from fastnn._kernels.associative.fields cimport (
@@ -18,58 +18,81 @@ from fastnn._kernels.associative.fields cimport (
 )
 from fastnn._kernels.associative.lockstep cimport lockstep_pays, settle_together, tiles_size
 from fastnn._kernels.common.buffers cimport data_of
-from fastnn._kernels.common.products cimport Matrix
+from fastnn._kernels.common.panels cimport Table, add_table_product
+from fastnn._kernels.common.products cimport Matrix, matrix
+from fastnn._kernels.common.views cimport at, part
 from fastnn._kernels.primitives.integers cimport vleast
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, load, real, real_dtype, splat, store, vec, vmin,
+    LANES, ceil_div, load, real, real_dtype, rescale, splat, store, vec, vmin,
 )
 from fastnn._kernels.team cimport Team, Worker
 
+cdef enum:
+    BAND = 128
 
-def energies(network, states, Team team not None):
-    """-s'Ws/2, for a network whose bias is zero."""
-    result = np.empty(len(states))
-    cdef Energies job = Energies(<double*>data_of(result), network[4].sum(dtype=float))
+
+def energies(network, states, double scale, Team team not None):
+    """-s'Ws / (2 scale), without the bias."""
+    result = np.zeros(len(states))
+    cdef Energies job = Energies(<double*>data_of(result), network[4].sum(dtype=float), scale)
     visit_states(network, states, find_energies, &job, 0, team)
     return result
 
 
 cdef struct Energies:
     double* out
-    double trace  # of the shift
+    double total_shift, scale
 
 
 cdef void find_energies(const Batch* batch, Block* block, Worker* worker) noexcept nogil:
-    cdef Energies* job = <Energies*>batch.task
-    cdef Matrix left = block.overlaps, right = block.overlaps
+    cdef Energies job = (<Energies*>batch.task)[0]
     cdef Py_ssize_t row
-    if not batch.network.factored:
-        find_fields(batch, block, worker)
-        right = block.fields
+    cdef double* out = job.out + block.first
+    if batch.network.factored:
+        add_row_products(out, block.overlaps, block.overlaps)
+    else:
+        add_quadratic_forms(out, block.overlaps, batch.network.couplings, block.fields.data, worker)
     for row in range(block.rows):
-        job.out[block.first + row] = -0.5 * (job.trace * batch.network.factored + precise_dot(
-            left.data + row * left.row_step, right.data + row * right.row_step, left.column_step,
-            left.columns,
-        ))
+        out[row] = (out[row] + job.total_shift) / (-2 * job.scale)
 
 
-cdef inline double precise_dot(
-    const real* a, const real* b, Py_ssize_t step, Py_ssize_t n
+cdef void add_quadratic_forms(
+    double* out, Matrix states, Table couplings, real* room, Worker* worker
 ) noexcept nogil:
+    """By bands of neurons, whose couplings to earlier ones count twice, and to later ones not."""
+    cdef Py_ssize_t index, left
+    cdef Matrix band, fields
+    for index in range(ceil_div(states.columns, BAND)):
+        left = index * BAND
+        band = part(states, 0, states.rows, left, BAND)
+        fields = matrix(room, band.rows, band.columns)
+        memset(room, 0, band.rows * band.columns * sizeof(real))
+        add_table_product(
+            fields, part(states, 0, states.rows, 0, left), &couplings, left, <real*>worker.scratch,
+            worker,
+        )
+        rescale(room, 2, band.rows * band.columns if left else 0)
+        add_table_product(
+            fields, band, &couplings, left * states.columns + left, <real*>worker.scratch, worker
+        )
+        add_row_products(out, band, fields)
+
+
+cdef void add_row_products(double* out, Matrix a, Matrix b) noexcept nogil:
+    """Both are in the same order. The sums are double, so those of whole numbers stay exact."""
     cdef double[8] sums
-    cdef double total = 0
-    cdef Py_ssize_t start, i, n_whole = n - n % 8 if step == 1 else 0
-    if n_whole:
+    cdef Py_ssize_t row, start, i, n_whole = a.columns - a.columns % 8 if a.column_step == 1 else 0
+    for row in range(a.rows if n_whole else 0):
         for i in range(8):
             sums[i] = 0
         for start in range(0, n_whole, 8):
             for i in range(8):
-                sums[i] += <double>a[start + i] * b[start + i]
+                sums[i] += <double>at(a, row, 0)[start + i] * at(b, row, 0)[start + i]
         for i in range(8):
-            total += sums[i]
-    for i in range(n_whole, n):
-        total += <double>a[i * step] * b[i * step]
-    return total
+            out[row] += sums[i]
+    for i in range(n_whole, a.columns):
+        for row in range(a.rows):
+            out[row] += <double>at(a, row, i)[0] * at(b, row, i)[0]
 
 
 def margins(network, states, Py_ssize_t n_checked, Team team not None):

@@ -33,7 +33,7 @@ cdef int compare(
     cdef const uint64_t[:, ::1] packed = pack(patterns, team)
     job.states, job.patterns = &states[0, 0], &packed[0, 0]
     job.n_states, job.n_patterns, job.n_neurons = states.shape[0], packed.shape[0], states.shape[1]
-    cdef double cost = (8.0 * packed.shape[1] + 16) * (job.n_patterns + 10) * job.n_states
+    cdef double cost = (8.0 * packed.shape[1] + 16) * (job.n_patterns + 30) * job.n_states
     job.n_chunks = min(job.n_states, 1 + <Py_ssize_t>(cost / 1e6))
     with nogil:
         team.run(
