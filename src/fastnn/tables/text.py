@@ -44,8 +44,9 @@ class TextSource:
         self.offset = len("".join(head[: above.line_num]).encode())
         self.n_rows = n_bytes * len(head) // sum(map(len, head))  # roughly
         # Each column of each block has a cost. Arrow shares out the columns of a lone block.
-        self.block_bytes = BLOCK_BYTES * max(self.width // 250, 1)
-        self.by_columns = n_bytes < self.block_bytes and available_cores() > 1
+        longest = BLOCK_BYTES * max(self.width // 250, 1)
+        self.block_bytes = min(longest, n_bytes // 2) if n_bytes > longest else longest
+        self.by_columns = n_bytes <= longest and available_cores() > 1
         if title:
             note(path, f"the table starts in row {self.start + (not self.header)}, below {title!r}")
 
