@@ -71,7 +71,8 @@ def with_jax(X, y, init, epochs, solver, batch_size, learning_rate):
         net = outputs_of(weights, X, jnp.tanh)
         if y.dtype.kind == "f":
             return jnp.mean((net[:, 0] - y) ** 2)
-        return -jnp.mean(jnp.sum(jax.nn.log_softmax(net) * jax.nn.one_hot(y, 10), axis=1))
+        targets = jax.nn.one_hot(y, net.shape[1])
+        return -jnp.mean(jnp.sum(jax.nn.log_softmax(net) * targets, axis=1))
 
     @jax.jit
     def run(weights, X, y, orders):

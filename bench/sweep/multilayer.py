@@ -1,4 +1,4 @@
-"""Multilayer networks. scikit-learn has SGD, Adam and L-BFGS, and torch has Levenberg-Marquardt."""
+"""Multilayer networks. The peers are scikit-learn, compiled JAX, and torch's Levenberg-Marquardt."""
 
 from functools import partial
 
@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 import fastnn
 from bench.sweep.cases import Race, case, log_uniform
-from bench.test_multilayer import start, with_torch
+from bench.test_multilayer import start, with_fastnn, with_jax, with_torch
 from fastnn.augment import RandomAffine
 
 
@@ -52,6 +52,21 @@ def batches(X, y, rng):
             if hasattr(ours, method):
                 yield both(f"{label} {method} {len(X_part)}", ours, peer, method, X_part)
         yield both(f"{label} partial_fit {len(X_part)}", ours, peer, "partial_fit", X_part, y_part)
+
+
+@case(most_values=1_000_000)
+def compiled(X, y, rng):
+    _, y, hidden, _ = draw_task(X, y, rng, 300)
+    X, size = np.float32(X / X.std()), min(log_uniform(rng, 8, 1000), len(X))
+    classifies = y.dtype.kind != "f"  # two classes would have one output in fastnn, and two in JAX
+    y = y + (np.arange(len(y)) % 2) if classifies else np.float32(y)
+    sizes = X.shape[1], *hidden, y.max() + 1 if classifies else 1
+    for solver, batch_size in ("sgd", 1), ("adam", size), ("adam", None):
+        rows = slice(1000 * (batch_size or 20))
+        job = X[rows], y[rows], start(*sizes), 5
+        settings = {"solver": solver, "batch_size": batch_size, "learning_rate": 0.001}
+        name = f"{'-'.join(map(str, sizes[1:]))} {solver} batch {batch_size or 'all'} in float32"
+        yield Race(name, with_fastnn(*job, **settings), "JAX", with_jax(*job, **settings))
 
 
 @case(most_values=300_000)
