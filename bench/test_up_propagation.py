@@ -78,10 +78,14 @@ def rows_of(usps, digit):
 def test_fit(race, usps, workload):
     k, digit, target = FITS[workload]
     X = rows_of(usps, digit)
-    model = UpPropagation(k, random_state=0)
-    model.max_iter = first_below(np.divide(model.fit(X).loss_curve_, 128), target)
+
+    def reached(model, _):
+        return mse(X, model.inverse_transform(model.embedding_)) <= target
+
+    n_epochs = UpPropagation(k, random_state=0, callback=reached).fit(X).n_iter_
+    model = UpPropagation(k, random_state=0, max_iter=n_epochs)
     race(workload, "fastnn", lambda: model.fit(X))
-    assert mse(X, model.inverse_transform(model.embedding_)) <= target
+    assert reached(model, n_epochs)
 
 
 @PEERS

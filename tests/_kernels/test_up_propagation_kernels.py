@@ -73,9 +73,10 @@ def test_adam_epoch(build, dtype, rng):
         ]
         positive, n_clamped = rng.random() < 0.5, int(rng.integers(codes.shape[1]))
         settings = AdamSettings(
-            0.01, 0.1, rng.choice([0, 0.5]).item(), 0.9, 0.99, 0.3, 0.2, positive, n_clamped
+            0.01, 0.1, rng.choice([0, 0.5]).item(), 0.9, 0.99, 0.1, 0.3, 0.2, positive, n_clamped
         )
         batches = rng.permutation(n_rows), min(n_rows, int(rng.integers(1, 4))), 5
+        batches = batches if rng.random() < 0.5 else (None, 1, 5)
         arguments = *network, codes, *moments, patterns, *batches, settings, np.zeros(n_rows, dtype)
         assert_twins("learning.adam_epoch", dtype, *arguments)
 

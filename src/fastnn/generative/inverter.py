@@ -17,7 +17,7 @@ from fastnn.competitive.space import EUCLIDEAN
 from fastnn.generative.patterns import Patterns, rows_with_gaps, spread_rows
 from fastnn.generative.prior import Prior, definite
 
-FLOOR = 0.05  # of a column's mean squared slope
+FLOOR = 0.04  # of a column's mean squared slope
 
 
 class Search(NamedTuple):
@@ -61,7 +61,7 @@ class Inverter:
     def _start(self, patterns: Patterns, number: int = 0) -> Array:
         """The base of the kernel's guess, or else the nearest of a share of the anchors."""
         if number == 0 and (self._can_guess or self.is_linear):
-            return np.tile(self.anchors.mean(axis=0), (len(patterns.X), 1))
+            return self._centre[None].repeat(len(patterns.X), axis=0)
         anchors = np.ascontiguousarray(self.anchors[number :: self.n_starts])
         images = self.network.propagate(anchors, self.team)
         space = EUCLIDEAN, patterns.offset, patterns.gain
@@ -81,7 +81,7 @@ class Inverter:
             outputs = self.network.propagate(spread_rows(self.anchors, 128), self.team)
             is_logistic = self.network.layout[0, 2] == ACTIVATIONS.index("logistic")
             slopes = outputs * (1 - outputs) if is_logistic else 1 - outputs**2
-            floor, net = FLOOR * (slopes**2).mean(axis=0), self.anchors.mean(axis=0) @ W + b
+            floor, net = FLOOR * (slopes**2).mean(axis=0), self._centre @ W + b
             hessian = definite((W * floor) @ W.T + precision, 1e-5)
         else:
             hessian = np.linalg.inv(definite(self.curvature / (1 + has_gaps) + precision))
@@ -97,10 +97,14 @@ class Inverter:
         path = np.empty(shape, weights.dtype)
         # A single row's curvature can be a few times the mean.
         step = step_size or 0.25 / np.linalg.eigvalsh(definite(self.curvature))[-1]
-        rule = self.anchors.mean(axis=0), path, step, self.code_alpha, self.positive
+        rule = self._centre, path, step, self.code_alpha, self.positive
         if not kernels("generation", path.dtype).descend(*self.network, patterns, *rule, self.team):
             raise DivergenceError("The inversion diverged. Lower step_size.")
         return path
+
+    @cached_property
+    def _centre(self) -> Array:
+        return np.einsum("ij->j", self.anchors) / len(self.anchors)
 
     @property
     def is_linear(self) -> bool:

@@ -53,6 +53,7 @@ class AdamSettings(NamedTuple):
     leak: float
     beta1: float
     beta2: float
+    direct: float  # the newest gradient's part in a step, beside the mean's; it damps oscillation
     alpha: float
     code_alpha: float
     positive: bool
@@ -75,7 +76,7 @@ def adam_epochs(
     adam_epoch = kernels("learning", run.codes.dtype).adam_epoch
     moments = run.moments("moments", run.network.weights), run.moments("code_moments", run.codes)
     state = (*run.network, run.codes, *moments, run.patterns)
-    progress, order = run.progress, np.arange(len(run.codes))
+    progress = run.progress
     deep = len(run.network.layout) > 1
     patience = 40 if deep else 10  # small batches make the cost noisy
     best, best_epoch = progress.get("best", (0.0, 0))
@@ -86,12 +87,10 @@ def adam_epochs(
         heat = min(1, max(0.005, (end - epoch) / (end - hot_until)))
         if deep:
             heat *= min(1, (epoch + 1) / 5)  # Adam's first steps are large, and would kill units
-        if n_batches > 1:
-            order = run.order()
-        leak = 0.0
+        order, leak = run.order() if n_batches > 1 else None, 0.0
         if progress.get("sharpen") and epoch < SHARPENING_EPOCHS:
-            leak = heat / (1 + 1.25**epoch / 5)
-            run.network.weights[:] *= 1 + heat * 0.05 * 0.94**epoch
+            leak = heat / (1 + 1.26**epoch / 4.3)
+            run.network.weights[:] *= 1 + heat * 0.027 * 0.982**epoch if epoch else 0.75
         cooled = settings.cooled(heat, leak)
         loss, penalty = adam_epoch(*state, order, n_batches, epoch, cooled, None, run.team)
         # The first steps raise the cost of a good start, so the record begins after them.

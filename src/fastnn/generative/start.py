@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fastnn._core.matrices import cholesky, gram, product
 from fastnn._core.network import Network
-from fastnn._core.threads import Team, interruptible
+from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn.generative.patterns import spread_rows
 
@@ -29,12 +30,14 @@ def starting_network(
         block[-1] = rng.standard_normal(block.shape[1]) - units.mean(axis=0) @ block[:-1]
         units = Network(layout[t : t + 1], block.ravel()).propagate(units, team)
     centre = units.mean(axis=0)
-    units = (units - centre).astype(float)
-    gram = interruptible(np.matmul, units.T, units)
+    units = np.subtract(units, centre, dtype=float).T
+    moments = gram(units, team)
     # A ridge keeps the weights small; a linear network needs none, and so starts at its optimum.
-    ridge = (0.03 if layout[:-1, 2].any() else 1e-10) * (gram.diagonal().mean() or 1)
+    ridge = (0.03 if layout[:-1, 2].any() else 1e-10) * (moments.diagonal().mean() or 1)
     scores = sample[:, : len(images)]
-    gram.flat[:: len(gram) + 1] += ridge
-    last[:-1] = interruptible(np.linalg.solve, gram, units.T @ scores) @ images
+    if not (factors := cholesky(moments, team, ridge)):
+        raise ValueError("The hidden units overflow. Rescale the data.")
+    slopes = factors.solve(product(units, scores.astype(float), team))
+    last[:-1] = product(slopes, images, team)
     last[-1] = mean + scores.mean(axis=0) @ images - centre @ last[:-1]
     return network

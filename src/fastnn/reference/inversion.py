@@ -16,8 +16,8 @@ def guess(layout: Array, weights: Array, pattern: Array, search: Any) -> tuple[A
     """Weighted least squares on the pattern with its activation undone; and its inverse Hessian."""
     W, logistic = weights.reshape(-1, len(pattern))[:-1], bool(layout[0, 2] == LOGISTIC)
     t = np.clip(2 * pattern - 1 if logistic else pattern, -1, 1)
-    net = (2 if logistic else 1) * t / (1.007 - t**2) ** 0.25
-    steep = np.where(1 - t**2 > 0.2, (1 - t**2) / (4 if logistic else 1), 0) ** 2
+    net = (2.2 if logistic else 1.1) * t / (1.001 - t**2) ** 0.25
+    steep = np.where(1 - t**2 > 0.1, (1 - t**2) / (4 if logistic else 1), 0) ** 2
     H = np.linalg.inv(search.hessian + (W * steep) @ W.T)
     return H @ W @ np.nan_to_num((steep + search.floor) * (net - search.net)), H
 
@@ -34,7 +34,7 @@ def invert_row(
     H, step = search.hessian, 1.0
     if search.floor is not None:
         move, H = guess(layout, weights, target[0], search)
-        start = start + move
+        start, step = start + move, 0.5
     code, loss, cost, g = evaluate(start)
     for _ in range(search.max_steps):
         free = ~(search.positive & (code <= 0) & (g > 0))

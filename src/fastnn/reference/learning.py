@@ -37,30 +37,31 @@ def adam_epoch(
     moments: Array,
     code_moments: Array,
     patterns: Any,
-    order: Array,
+    order: Array | None,
     n_batches: int,
     epoch: int,
     settings: Any,
     row_costs: Array | None,
     team: object,
 ) -> tuple[float, float]:
-    rate, code_rate, leak, beta1, beta2, alpha, code_alpha, positive, n_clamped = settings
+    rate, code_rate, leak, beta1, beta2, direct, alpha, code_alpha, positive, n_clamped = settings
     loss, free = 0.0, slice(codes.shape[1] - n_clamped)
     squares = (codes[:, free] ** 2).sum(axis=1)
     penalty = code_alpha * (read(patterns)[1][:, 0] * squares).sum(dtype=float)
-    edges = np.arange(n_batches + 1) * len(order) // n_batches
+    edges = np.arange(n_batches + 1) * len(codes) // n_batches
     for step, (start, end) in enumerate(pairwise(edges.tolist()), epoch * n_batches + 1):
-        rows = order[start:end]
+        rows = slice(None) if order is None else order[start:end]
         targets, w = read(patterns, rows)
         losses, gradient, code_gradients = explain(layout, weights, codes[rows], targets, w, leak)
         loss += float(w[:, 0] @ losses)
         if row_costs is not None:
             row_costs[rows] = losses + code_alpha * squares[rows] / 2
         gradient += alpha / n_batches * weights * penalized(layout)
-        weights += adam_move(gradient, moments, rate, beta1, beta2, step)
+        weights += adam_move(gradient, moments, rate, beta1, beta2, step, direct)
         slopes, state = (code_gradients + code_alpha * codes[rows]), code_moments[:, rows, free]
-        codes[rows, free] += adam_move(slopes[:, free], state, code_rate, beta1, beta2, epoch + 1)
+        rule = code_rate, beta1, beta2, epoch + 1, direct
+        codes[rows, free] += adam_move(slopes[:, free], state, *rule)
         code_moments[:, rows, free] = state
         if positive:
-            codes[rows] = np.maximum(codes[rows], 0)
+            codes[rows, free] = np.maximum(codes[rows, free], 0)
     return loss, float(penalty + alpha * weights @ (weights * penalized(layout))) / 2

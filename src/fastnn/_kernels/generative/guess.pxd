@@ -4,12 +4,12 @@ The activation is undone on the pattern itself, and the code found by least squa
 counts by the squared slope of the activation there, and by a small `floor` of its column's.
 """
 
-from fastnn._kernels.common.products cimport Matrix, matrix, multiply, multiply_add
+from fastnn._kernels.common.products cimport Matrix, dot_rows, matrix, multiply, multiply_add
 from fastnn._kernels.common.stack cimport LOGISTIC, Stack
 from fastnn._kernels.generative.definite cimport copy_padded, invert_definite
 from fastnn._kernels.generative.patterns cimport Patterns
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, add_scaled, dot, equal, less, load_upto, padded, real, splat, store, vec, vmax, vmin,
+    LANES, add_scaled, equal, less, load_upto, padded, real, splat, store, vec, vmax, vmin,
     vsqrt, where,
 )
 
@@ -32,14 +32,13 @@ cdef inline void make_guess(
     real* inverse, real* room,
 ) noexcept nogil:
     """Add the guess to `code`. `inverse` has padded rows."""
-    cdef Py_ssize_t i, k = stack.n_in, n = stack.n_out, step = padded(k)
+    cdef Py_ssize_t k = stack.n_in, n = stack.n_out, step = padded(k)
     cdef real* slopes = room
     cdef real* pulls = slopes + padded(n)
     cdef real* right = pulls + padded(n)
     cdef real* spare = right + step
     _undo_activation(stack, patterns, row, guess, slopes, pulls)
-    for i in range(k):
-        right[i] = dot(stack.weights + i * n, pulls, n)
+    dot_rows(right, matrix(stack.weights, k, n), pulls, 0)
     copy_padded(inverse, guess.hessian, k)
     _add_steep_columns(stack, slopes, inverse, spare)
     invert_definite(inverse, k, spare)
@@ -61,10 +60,10 @@ cdef inline void _undo_activation(
         # A missing value becomes 1 here, and so has no slope.
         t = vmax(vmin(pattern + pattern - one if logistic else pattern, one), -one)
         flat = one - t * t
-        # Within 8% of artanh(t) up to 0.998, and finite at the ends
-        net = t * splat(2 if logistic else 1) / vsqrt(vsqrt(flat + splat(0.007)))
+        # Close to artanh(t), but finite at the ends
+        net = t * splat(2.2 if logistic else 1.1) / vsqrt(vsqrt(flat + splat(0.001)))
         slope = flat * splat(0.25 if logistic else 1)
-        slope = where(less(splat(0.2), flat), slope, splat(0))
+        slope = where(less(splat(0.1), flat), slope, splat(0))
         net -= load_upto(guess.net + j, left)
         net *= slope * slope + load_upto(guess.floor + j, left)
         store(slopes + j, slope)

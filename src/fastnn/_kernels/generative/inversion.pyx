@@ -222,7 +222,8 @@ cdef bint advance(
         search.step /= 4
         return search.step > SMALLEST_STEP and search.n_steps < job.max_steps
 
-    job.losses[search.index], job.costs[search.index], search.step = loss, cost, 1
+    job.losses[search.index], job.costs[search.index] = loss, cost
+    search.step = 0.5 if job.guess.floor and not search.n_steps else 1  # from afar, it overshoots
     pad_vector(change, gradient, k)
     add_scaled(change, change, -1, search.gradient, w)
     hold_bounds(job, search, change)

@@ -3,11 +3,12 @@
 cost = sum over rows of w (|pattern - output|^2 + code_alpha |code|^2) / 2 + alpha |W|^2 / 2
 """
 
-import numpy as np
-
+from libc.math cimport pow
+from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from fastnn._kernels.common.adam cimport Adam, adam_at, adam_update
+from fastnn._kernels.common.buffers cimport allocate
 from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix, transposed
 from fastnn._kernels.common.stack cimport (
     Layer, Stack, add_weight_gradient, block_rows, layer_size, make_stack, transpose_weights,
@@ -16,8 +17,7 @@ from fastnn._kernels.generative.patterns cimport (
     Block, Patterns, block_size, explain, make_block, read_patterns, row_weight,
 )
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, VECTOR_BYTES, add_scaled, ceil_div, clip_at_zero, copy_vector, dot, optional, padded,
-    real, rescale,
+    add_scaled, ceil_div, clip_at_zero, copy_vector, dot, optional, padded, real, rescale,
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 
@@ -64,12 +64,15 @@ def cost(
     Fills `gradient`, in which the codes' part is not multiplied by the rows' weights.
     """
     cdef Job job
-    _room = prepare(&job, layout, &x[0], patterns, len(patterns.X))
+    prepare(&job, layout, &x[0], patterns, len(patterns.X))
     job.codes = <real*>&x[0] + job.stack.n_weights
     job.gradient, job.code_gradients = &gradient[0], &gradient[0] + job.stack.n_weights
     job.alpha, job.code_alpha, job.n_free = alpha, code_alpha, job.stack.n_in
-    with nogil:
-        run_batch(&job, job.patterns.n_rows, team)
+    try:
+        with nogil:
+            run_batch(&job, job.patterns.n_rows, team)
+    finally:
+        free(job.stack.transposes)
     return totals(&job, alpha)
 
 
@@ -89,49 +92,61 @@ def adam_epoch(
 ):
     """One step for each code, and one for the weights after each of `n_batches` even batches.
 
-    `epoch` counts from 0, and the last `settings.n_clamped` variables of a code stay as they are.
-    Returns the summed loss met on the way, and the penalty. `row_costs`, unless None, gets each
-    row's loss plus its code's penalty.
+    An `order` of None is the rows' own, in one batch. `epoch` counts from 0, and the last
+    `settings.n_clamped` variables of a code stay as they are. Returns the summed loss met on the
+    way, and the penalty. `row_costs`, unless None, gets each row's loss plus its code's penalty.
     """
     cdef Job job
-    cdef Py_ssize_t batch, first, n_rows = order.shape[0]
+    cdef Py_ssize_t batch, first, n_rows = codes.shape[0]
     cdef double rate = settings.rate, alpha = settings.alpha
-    cdef double beta1 = settings.beta1, beta2 = settings.beta2
-    _room = prepare(&job, layout, &weights[0], patterns, ceil_div(n_rows, n_batches))
+    cdef double beta1 = settings.beta1, beta2 = settings.beta2, direct = settings.direct
+    prepare(&job, layout, &weights[0], patterns, ceil_div(n_rows, n_batches))
     job.codes, job.moments, job.code_moments = &codes[0, 0], &moments[0, 0], &code_moments[0, 0, 0]
     job.alpha, job.code_alpha = alpha / n_batches, settings.code_alpha
     job.n_free, job.positive = job.stack.n_in - settings.n_clamped, settings.positive
     job.row_costs, job.leak = optional(row_costs), settings.leak
-    job.code_adam = adam_at(settings.code_rate, beta1, beta2, epoch + 1)
-    with nogil:
-        for batch in range(n_batches):
-            first = chunk_start(batch, n_batches, n_rows)
-            job.order = &order[first]
-            job.adam = adam_at(rate, beta1, beta2, epoch * n_batches + batch + 1)
-            run_batch(&job, chunk_start(batch + 1, n_batches, n_rows) - first, team)
+    job.code_adam = damped_adam(settings.code_rate, beta1, beta2, direct, epoch + 1)
+    job.code_adam.decay = job.code_alpha
+    try:
+        with nogil:
+            for batch in range(n_batches):
+                first = chunk_start(batch, n_batches, n_rows)
+                job.order = NULL if order is None else &order[first]
+                job.adam = damped_adam(rate, beta1, beta2, direct, epoch * n_batches + batch + 1)
+                run_batch(&job, chunk_start(batch + 1, n_batches, n_rows) - first, team)
+    finally:
+        free(job.stack.transposes)
     return totals(&job, alpha)
 
 
-cdef prepare(
+cdef inline Adam damped_adam(
+    double rate, double beta1, double beta2, double direct, double step
+) noexcept nogil:
+    cdef Adam adam = adam_at(rate, beta1, beta2, step)
+    adam.direct_rate = direct * adam.rate * (1 - pow(beta1, step))
+    return adam
+
+
+cdef int prepare(
     Job* job, const Py_ssize_t[:, ::1] layout, const real* weights, patterns, Py_ssize_t batch_rows
-):
-    """Set up a job, and return the array that must outlive it."""
+) except -1:
+    """Set up a job. The caller frees its `stack.transposes`."""
     memset(job, 0, sizeof(Job))
     job.stack, job.patterns = make_stack(layout, weights), read_patterns(patterns)
     cdef Py_ssize_t size = padded(job.stack.n_weights)
     # A power of two shares out evenly. Each chunk pays for clearing and adding up its gradient.
+    cdef Py_ssize_t most_small = 16 if size > 10000 else 2
     job.n_chunks = 1
     while (
         job.n_chunks < MOST_CHUNKS
-        and batch_rows >= 2 * job.n_chunks * (48 if job.n_chunks == 1 else 192)
+        and batch_rows >= 2 * job.n_chunks * (48 if job.n_chunks < most_small else 192)
         and job.n_chunks * size < 1 << 24
     ):
         job.n_chunks *= 2
-    cdef real[::1] room = np.empty((job.n_chunks + 1) * size + LANES, patterns.X.dtype)
-    job.stack.transposes = &room[(-<size_t>&room[0]) % VECTOR_BYTES // sizeof(real)]
+    job.stack.transposes = allocate((job.n_chunks + 1) * size)
     job.sums = job.stack.transposes + size
     transpose_weights(&job.stack, 0)
-    return room
+    return 0
 
 
 cdef tuple totals(Job* job, double alpha):
@@ -173,6 +188,7 @@ cdef void sum_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept n
     cdef Block block = make_block(stack, most, <real*>worker.scratch)
     cdef real* sums = job.sums + chunk * padded(stack.n_weights)
     cdef real square
+    cdef bint scattered = job.order or job.n_free < k
     cdef double loss = 0, penalty = 0
 
     memset(sums, 0, stack.n_weights * sizeof(real))
@@ -191,7 +207,10 @@ cdef void sum_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept n
             penalty += row_weight(&job.patterns, rows[i]) * square
             if job.row_costs:
                 job.row_costs[rows[i]] = block.costs[i] + job.code_alpha * square / 2
-            finish_code(job, rows[i], block.gradients + i * k)
+            if scattered:
+                finish_codes(job, rows[i], job.n_free, block.gradients + i * k)
+        if not scattered:
+            finish_codes(job, first, n * k, block.gradients)
         first += n
     job.losses[chunk] += loss
     job.penalties[chunk] += penalty
@@ -205,20 +224,22 @@ cdef void weigh_deltas(Job* job, const Py_ssize_t* rows, Py_ssize_t n, real* del
             deltas += job.stack.layers[t].n_out
 
 
-cdef inline void finish_code(Job* job, Py_ssize_t row, real* gradient) noexcept nogil:
-    cdef Py_ssize_t k = job.stack.n_in
-    cdef real* code = job.codes + row * k
+cdef inline void finish_codes(
+    Job* job, Py_ssize_t row, Py_ssize_t n, const real* gradient
+) noexcept nogil:
+    """Hand over the gradient of n variables from this row's on, or take their step."""
+    cdef Py_ssize_t start = row * job.stack.n_in
+    cdef real* codes = job.codes + start
     cdef real* moments
     if job.gradient:
-        add_scaled(job.code_gradients + row * k, gradient, job.code_alpha, code, k)
+        add_scaled(job.code_gradients + start, gradient, job.code_alpha, codes, n)
         return
-    moments = job.code_moments + row * k
-    add_scaled(gradient, gradient, job.code_alpha, code, k)
+    moments = job.code_moments + start
     adam_update(
-        job.code_adam, code, gradient, moments, moments + job.patterns.n_rows * k, job.n_free
+        job.code_adam, codes, gradient, moments, moments + job.patterns.n_rows * job.stack.n_in, n
     )
     if job.positive:
-        clip_at_zero(code, k)
+        clip_at_zero(codes, n)
 
 
 cdef void finish_band(void* argument, Py_ssize_t band, Worker* worker) noexcept nogil:
