@@ -167,11 +167,11 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     with pytest.raises(ValueError, match=r"inconsistent.*prototypes_"):
         fastnn.save(zoo.fitted("CompetitiveLayer").set_params(n_units=5), saved)
 
-    def fill_the_disk(file, arrays):
+    def fill_the_disk(file, **arrays):
         file.write(b"PK")
         raise OSError("No space left")
 
-    monkeypatch.setattr(fastnn.model_files, "write_arrays", fill_the_disk)
+    monkeypatch.setattr(np, "savez", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         fastnn.save(model, saved)
     assert list(saved.parent.iterdir()) == [saved]

@@ -2,24 +2,22 @@
 
 import json
 import os
-import struct
 import warnings
 from collections.abc import Mapping
 from copy import copy
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
-from zipfile import BadZipFile, ZipInfo
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 import fastnn
 from fastnn._core.files import replacing
-from fastnn.model_files.archive import list_members, read_array, write_arrays
 from fastnn.model_files.coding import Encoder, decode
 
 FORMAT, VERSION = "fastnn-model", 1
 # What a broken archive, or JSON of another shape, raises on the way.
-DAMAGE = (BadZipFile, struct.error, OSError, RuntimeError, MemoryError)
+DAMAGE = (BadZipFile, EOFError, OSError, RuntimeError, MemoryError)
 NONSENSE = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
 
@@ -65,7 +63,7 @@ def save(
     for name in encoder.functions:
         warnings.warn(f"{name} is a function, which a model file does not hold.", stacklevel=2)
     with replacing(Path(path)) as draft, draft.open("wb") as file:
-        write_arrays(file, {"header": np.array(json.dumps(header).encode()), **encoder.arrays})
+        np.savez(file, header=json.dumps(header).encode(), **encoder.arrays)
         file.flush()
         os.fsync(file.fileno())
 
@@ -103,8 +101,9 @@ def _unpack(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         if not b"PK\3\4".startswith(file.read(4)):
             raise foreign
         try:
-            members = list_members(file)
-            header = _header(file, members.pop("header", None))
+            archive = _archive(file)
+            names = [name.removesuffix(".npy") for name in archive.namelist()]
+            header = _header(archive)
             if header is None:
                 raise foreign
             if header["version"] > VERSION:
@@ -112,16 +111,33 @@ def _unpack(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
                     f"{path} has format {header['version']}, from fastnn {header.get('fastnn')}, "
                     f"but this version reads up to format {VERSION}. Upgrade fastnn."
                 )
-            return header, {name: read_array(file, member) for name, member in members.items()}
+            return header, {name: _array(archive, name) for name in names if name != "header"}
         except ModelFileError:
             raise
         except (*DAMAGE, *NONSENSE) as error:
             raise ModelFileError(f"{path} is damaged or cut short ({error}).") from error
 
 
-def _header(file: BinaryIO, member: ZipInfo | None) -> dict[str, Any] | None:
+def _archive(file: BinaryIO) -> ZipFile:
+    archive, size = ZipFile(file), os.fstat(file.fileno()).st_size
+    if sum(member.file_size for member in archive.infolist()) > size:
+        raise BadZipFile("its members are larger than the file")
+    return archive
+
+
+def _array(archive: ZipFile, name: str) -> Any:
+    if archive.getinfo(f"{name}.npy").compress_type:
+        raise BadZipFile(f"{name} is compressed")
+    with archive.open(f"{name}.npy") as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        if member.read(1):  # only a member that is read to its end meets its checksum
+            raise BadZipFile(f"{name} is longer than its array")
+    return array
+
+
+def _header(archive: ZipFile) -> dict[str, Any] | None:
     try:
-        header = json.loads(read_array(file, member).item()) if member else {}
+        header = json.loads(_array(archive, "header").item())
         return header if header["format"] == FORMAT else None
     except NONSENSE:
         return None
