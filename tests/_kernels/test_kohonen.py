@@ -55,7 +55,7 @@ def test_sparse_steps(build, dtype, rng, metric):
         rates, radii = (rng.random((2, 40)) * [[0.5], [3]]).astype(dtype)
         rates[-3], radii[-3] = 1, 0
         assert_twins(
-            "kohonen.sparse_steps", dtype, (X.indptr.astype(int), X.indices.astype(int), X.data),
+            "kohonen.sparse_steps", dtype, (X.indptr.astype(int), X.indices, X.data),
             metric, rng.integers(30, size=40), rng.normal(0, 0.3, (n_units, 20)).astype(dtype),
             rates, radii, Grid(1, n_units).for_kernel(NEIGHBORHOODS[i % 3], 0.7, dtype),
             (0.2 * (i % 2), 0.9, np.zeros(n_units, dtype)),

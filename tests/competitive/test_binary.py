@@ -16,7 +16,7 @@ from fastnn.competitive import binary
     },
 )
 def test_scikit_learn_checks(monkeypatch, estimator, check):
-    def binarized(*arguments, **options):
+    def binarized(*arguments, scan, **options):
         return (check_samples(*arguments, **options) > 0.5).astype(float)
 
     monkeypatch.setattr(binary, "check_samples", binarized)

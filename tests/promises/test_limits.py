@@ -79,6 +79,7 @@ def vast():
         fastnn.Adaline("exact"),
         fastnn.MLPRegressor(1, random_state=0),
         fastnn.CompetitiveLayer(2, random_state=0),
+        fastnn.HammingNetwork(),
         fastnn.UpPropagation(1, output_activation="identity"),
     ],
     ids=lambda model: type(model).__name__,

@@ -43,7 +43,7 @@ class ART1(ClusterMixin, BaseEstimator):
         Make `fit` keep the categories that it has.
     random_state : int or NumPy generator, optional
     n_threads : int, optional
-        For prediction. By default, every core.
+        By default, every core. The result does not depend on it.
     verbose : bool, default=False
         Show a progress bar.
     callback : callable, optional
@@ -115,15 +115,13 @@ class ART1(ClusterMixin, BaseEstimator):
         return self
 
     def _epochs(self, rows: Array, team: Team) -> Epochs:
-        learn, n_changes = kernels("bits", np.float32).learn_categories, 1
+        learn, n_changes = kernels("bits", float).learn_categories, 1
         while n_changes:
             known = packed_prototypes(self, team) if len(self.prototypes_) else rows[:0]
             room = len(rows) if self.max_units is None else max(self.max_units - len(known), 0)
             words = np.concatenate([known, rows[:room]])
-            order = self.rng_.permutation(len(rows)) if self.shuffle else np.arange(len(rows))
-            count, n_changes = learn(
-                rows, order, words, len(known), self.vigilance, self.zeta, team
-            )
+            ordered = rows.take(self.rng_.permutation(len(rows)), axis=0) if self.shuffle else rows
+            count, n_changes = learn(ordered, words, len(known), self.vigilance, self.zeta, team)
             self.prototypes_ = unpacked(words[:count], self.n_features_in_)
             yield n_changes / len(rows)
         return "converged"
@@ -131,5 +129,5 @@ class ART1(ClusterMixin, BaseEstimator):
     def _categories(self, rows: Array, team: Team) -> Array:
         if not len(self.prototypes_):
             return np.full(len(rows), -1, np.int32)
-        resonate = kernels("bits", np.float32).resonate
+        resonate = kernels("bits", float).resonate
         return resonate(rows, packed_prototypes(self, team), self.vigilance, self.zeta, team)

@@ -70,13 +70,13 @@ class HammingNetwork(ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> Array:
         """The label of each row's nearest prototype; the first of them on a tie."""
         units, _ = self.winners(X)
-        return prototype_labels(self)[units]
+        return prototype_labels(self).take(units)
 
     def winners(self, X: ArrayLike) -> tuple[Array, Array]:
         """The index of each row's nearest prototype, and the Hamming distance to it."""
         with thread_team(self.n_threads) as team:
             rows = packed_samples(self, X, team, reset=False)
-            return kernels("bits", np.float32).nearest(rows, packed_prototypes(self, team), team)
+            return kernels("bits", float).nearest(rows, packed_prototypes(self, team), team)
 
     def competition_path(self, x: ArrayLike, n_steps: int | None = None) -> Array:
         """The second layer's outputs for one pattern, of shape (steps + 1, n_prototypes).

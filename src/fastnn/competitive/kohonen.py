@@ -34,7 +34,7 @@ from fastnn.competitive.schedules import (
     value_in_epoch,
 )
 from fastnn.competitive.space import DOT, METRICS, Space
-from fastnn.competitive.sparse_rows import SparseRows, is_very_sparse
+from fastnn.competitive.sparse_rows import sparse_rows
 
 METRIC = one_of(*METRICS)
 KOHONEN_RULES = {
@@ -225,7 +225,7 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         )
         gaps = find_gaps(self, X, allow_nan, team)
         weights = check_sample_weight(sample_weight, X.shape[0], X.dtype)
-        return (SparseRows if is_very_sparse(X) else Rows)(X, weights, gaps, team)
+        return (Rows if isinstance(X, np.ndarray) else sparse_rows)(X, weights, gaps, team)
 
     def _state(self, dtype: Any) -> tuple[Space, Array]:
         require_fitted(self, "prototypes_")

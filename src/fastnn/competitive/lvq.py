@@ -180,7 +180,7 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         """The class of each row's nearest prototype."""
         with thread_team(self.n_threads) as team:
             rows, space, prototypes = self._query(X, team)
-            return prototype_labels(self)[rows.labels(space, prototypes)]
+            return prototype_labels(self).take(rows.labels(space, prototypes))
 
     def winners(self, X: ArrayLike) -> tuple[Array, Array]:
         """Each row's nearest prototype (its subclass), and the distance to it."""

@@ -178,7 +178,7 @@ class SelfOrganizingMap(MapReadings):
             size = max(size, self._grid().size * (self.init == "sample"))
         sample = Sample.draw(rows, size, self.rng_, self.metric, *checked_scaling(self))
         if self.init == "pca" or isinstance(self.shape, str):
-            plane = Plane.through(sample, self.rng_)
+            plane = Plane.through(sample, self.rng_, rows.team)
         if isinstance(self.shape, str):
             self._set_shape(self._default_shape(rows.shape[0], plane))
         if self.init == "pca":

@@ -15,49 +15,52 @@ from sklearn.utils.extmath import row_norms
 
 from fastnn._core.kernels import kernels
 from fastnn._core.types import Array
+from fastnn._core.validation import as_numbers
 from fastnn.competitive.rows import BLOCK_ROWS, BLOCK_VALUES, Rows
 from fastnn.competitive.space import COSINE, MANHATTAN, Space
 
-MOST_DENSITY = 0.1
+MOST_DENSITY = 0.2
+WIDTHS = range(16, 2**31)  # narrower rows are quicker when dense, and columns are counted in int32
+
+
+def sparse_rows(X: Any, *arguments: Any) -> Rows:
+    """A CSR matrix in the form that is quickest, with the other arguments of `Rows`."""
+    if is_very_sparse(X):
+        return SparseRows(X, *arguments)
+    return Rows(X.toarray() if X.shape[0] * X.shape[1] <= BLOCK_VALUES else X, *arguments)
 
 
 def is_very_sparse(X: Any) -> bool:
-    if not sparse.issparse(X) or not 0 < X.nnz <= MOST_DENSITY * X.shape[0] * X.shape[1]:
+    if X.shape[1] not in WIDTHS or not 0 < X.nnz <= MOST_DENSITY * X.shape[0] * X.shape[1]:
         return False
-    sizes = np.abs(X.data)
-    typical = float(np.median(sizes[:: len(sizes) // 1000 + 1]))
-    return 1e-30 < float(sizes.max()) < min(1e5 * typical, 1e30)  # which NaN fails too
+    sizes = np.sort(np.abs(X.data[:: len(X.data) // 1000 + 1]))
+    typical, largest = float(sizes[len(sizes) // 2]), float(max(X.data.max(), -X.data.min()))
+    return 1e-30 < largest < min(1e5 * typical, 1e30)  # which NaN fails too
 
 
 class SparseRows(Rows):
     """Falls back on dense blocks in a space that would fill in the zeros."""
 
     def measures(self, space: Space, prototypes: Array) -> Array:
-        if self._entries(space) is None:
+        if (entries := self._entries(space)) is None:
             return super().measures(space, prototypes)
-        size = max(BLOCK_VALUES // len(prototypes), self.shape[1])
-        parts = self._search(space, prototypes, 0, size)
-        return self.gather(table.astype(self.dtype, copy=False) for _, table in parts)
+        measure = kernels("sparse_winners", float).all_measures
+        targets = self._targets(space, prototypes)
+        return measure(entries, space.metric, targets, self.dtype, self.team)
 
     def nearest(self, space: Space, prototypes: Array, k: int = 1) -> Iterator[tuple[Array, Array]]:
-        if self._entries(space) is None:
+        if (entries := self._entries(space)) is None:
             return super().nearest(space, prototypes, k)
-        parts = self._search(space, prototypes, k, BLOCK_ROWS)
-        return ((units, measures.astype(self.dtype)) for units, measures in parts)
+        search, targets = kernels("sparse_winners", float).nearest, self._targets(space, prototypes)
+        units, measures = search(entries, space.metric, targets, k, self.team)
+        return iter([(units, measures.astype(self.dtype, copy=False))])
 
     def totals(self, space: Space, prototypes: Array) -> Array:
         if (entries := self._entries(space)) is None:
             return super().totals(space, prototypes)
-        starts, columns, values = entries
-        units, measures = (a[:, 0] for a in next(self._search(space, prototypes, 1, len(starts))))
-        weights = np.ones(len(units)) if self.weights is None else self.weights.astype(float)
-        lengths, (n_units, width) = np.diff(starts), prototypes.shape
-        cells = np.repeat(units.astype(np.intp) * width, lengths)
-        cells += columns
-        values = values if self.weights is None else np.repeat(weights, lengths) * values
-        sums = np.bincount(cells, values, n_units * width)
-        rest = (np.bincount(units, terms, n_units) for terms in (weights, weights * measures))
-        return np.column_stack([sums.reshape(-1, width), *rest])
+        add_up, targets = kernels("sparse_winners", float).totals, self._targets(space, prototypes)
+        weights = None if self.weights is None else self.weights.astype(float)
+        return add_up(entries, space.metric, targets, weights, self.team)
 
     def stepper(self, space: Space) -> tuple[Any, Any, int]:
         if (entries := self._entries(space)) is None:
@@ -65,14 +68,8 @@ class SparseRows(Rows):
         steps = partial(kernels("kohonen", float).sparse_steps, entries, space.metric)
         return steps, np.dtype(float), BLOCK_ROWS
 
-    def _search(
-        self, space: Space, prototypes: Array, k: int, size: int
-    ) -> Iterator[tuple[Array, Array]]:
-        starts, *rest = self._entries(space)
-        search = kernels("sparse_winners", float).nearest
-        targets = np.asarray(space.targets(prototypes, self.team), float, order="C")
-        for row in range(0, self.shape[0], size):
-            yield search((starts[row : row + size + 1], *rest), space.metric, targets, k, self.team)
+    def _targets(self, space: Space, prototypes: Array) -> Array:
+        return space.targets(prototypes, self.team).astype(float, copy=False)
 
     def _entries(self, space: Space) -> Any:
         """The rows in the space, as the kernels take them, or None if they are not sparse there."""
@@ -98,4 +95,5 @@ def _entries_of(X: Any) -> tuple[Array, Array, Array]:
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    return X.indptr.astype(np.intp), X.indices.astype(np.intp), np.ascontiguousarray(X.data, float)
+    columns, values = as_numbers("X", X.indices, np.int32), as_numbers("X", X.data, float)
+    return X.indptr.astype(np.intp), columns, values

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from fastnn._core.kernels import kernels
+from fastnn._core.matrices import gram, product
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team, serial_blas
 from fastnn._core.types import Array
@@ -77,15 +78,17 @@ class Plane(NamedTuple):
     axes: Array
 
     @classmethod
-    def through(cls, sample: Sample, rng: np.random.Generator) -> Self:
-        points, weights = sample.points, sample.weights
+    def through(cls, sample: Sample, rng: np.random.Generator, team: Team) -> Self:
+        points, weights = sample.points, sample.weights.astype(sample.points.dtype)
+        mean = describe_columns(points, team, weights).mean
+        factor = np.full(len(mean), math.sqrt(weights.max()), points.dtype)
+        centred = Space(EUCLIDEAN, mean.astype(points.dtype), factor).targets(points, team)
+        if weights.min() < weights.max():
+            centred *= np.sqrt(weights / weights.max())[:, None]
         with serial_blas():
-            mean = np.einsum("i,ij->j", weights, points)
-            centred = points - mean.astype(points.dtype)
-            centred *= np.sqrt(weights).astype(points.dtype)[:, None]
-            basis = _leading_subspace(centred, rng)
-            projected = (centred @ basis).astype(float)
-            variances, turns = linalg.eigh(projected.T @ projected, check_finite=False)
+            basis = _leading_subspace(centred, rng, team)
+            projected = product(centred, basis, team).astype(float)
+            variances, turns = linalg.eigh(gram(projected.T, team), check_finite=False)
             found = (basis @ turns * np.sqrt(variances.clip(0))).T[:-3:-1]
         axes = np.zeros((2, len(mean)))
         axes[: len(found)] = found
@@ -100,17 +103,23 @@ class Plane(NamedTuple):
         return self.mean + x * self.axes[0] + y * self.axes[1]
 
 
-def _leading_subspace(centred: Array, rng: np.random.Generator) -> Array:
+def _leading_subspace(centred: Array, rng: np.random.Generator, team: Team) -> Array:
     """Orthonormal columns whose span holds the two leading axes."""
-    width = centred.shape[1]
-    if width <= 300:
-        covariance = (centred.T @ centred).astype(float)
-        leading = (max(width - 2, 0), width - 1)
-        return linalg.eigh(covariance, subset_by_index=leading)[1].astype(centred.dtype)
+    width, dtype = centred.shape[1], centred.dtype
+    if width <= 128:
+        covariance, leading = gram(centred.T, team).astype(float), (max(width - 2, 0), width - 1)
+        return linalg.eigh(covariance, subset_by_index=leading)[1].astype(dtype)
     if len(centred) < width:
-        spanning = centred.T @ _leading_subspace(centred.T, rng)
-        return linalg.qr(spanning, mode="economic", check_finite=False)[0]
-    basis = rng.standard_normal((width, 16)).astype(centred.dtype)
+        return _orthonormal(product(centred.T, _leading_subspace(centred.T, rng, team), team))
+    tall = width <= min(len(centred) // 2, 512)
+    factors = [gram(centred.T, team)] if tall else [centred, centred.T]
+    basis = rng.standard_normal((width, 16), dtype)
     for _ in range(8):
-        basis = linalg.qr(centred.T @ (centred @ basis), mode="economic", check_finite=False)[0]
+        for factor in factors:
+            basis = product(factor, basis, team)
+        basis = _orthonormal(basis)
     return basis
+
+
+def _orthonormal(columns: Array) -> Array:
+    return linalg.qr(columns, mode="economic", check_finite=False)[0]

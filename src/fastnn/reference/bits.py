@@ -5,10 +5,14 @@ import numpy as np
 from fastnn._core.types import Array
 
 
+def pack_booleans(X: Array, team: object) -> Array:
+    ones = np.pad(X, [(0, 0), (0, -X.shape[1] % 64)])
+    return np.packbits(ones, axis=1, bitorder="little").view(np.uint64)
+
+
 def pack(X: Array, team: object) -> tuple[Array, bool]:
-    ones = np.pad(X == 1, [(0, 0), (0, -X.shape[1] % 64)])
     binary = np.isin(X, [0, 1]).all() or np.isin(X, [-1, 1]).all()
-    return np.packbits(ones, axis=1, bitorder="little").view(np.uint64), bool(binary)
+    return pack_booleans(X == 1, team), bool(binary)
 
 
 def _count(words: Array) -> Array:
@@ -31,16 +35,10 @@ def resonate(rows: Array, prototypes: Array, vigilance: float, zeta: float, team
 
 
 def learn_categories(
-    rows: Array,
-    order: Array,
-    prototypes: Array,
-    n_units: int,
-    vigilance: float,
-    zeta: float,
-    team: object,
+    rows: Array, prototypes: Array, n_units: int, vigilance: float, zeta: float, team: object
 ) -> tuple[int, int]:
     n_changes = 0
-    for row in rows[order]:
+    for row in rows:
         unit = _category(row, prototypes[:n_units], vigilance, zeta)
         if unit >= 0:
             n_changes += bool((prototypes[unit] & ~row).any())

@@ -7,16 +7,33 @@ from scipy import sparse
 
 from fastnn._core.types import Array
 from fastnn.reference.spaces import DOT
+from fastnn.reference.winners import least
+
+
+def _rows(entries: Any, width: int) -> Any:
+    starts, columns, values = entries
+    span, shape = slice(starts[0], starts[-1]), (len(starts) - 1, width)
+    return sparse.csr_array((values[span], columns[span], starts - starts[0]), shape)
+
+
+def all_measures(entries: Any, metric: int, prototypes: Array, dtype: Any, team: object) -> Array:
+    X = _rows(entries, prototypes.shape[1])
+    table = -X @ prototypes.T
+    if metric != DOT:
+        table = ((X**2).sum(axis=1)[:, None] + 2 * table + (prototypes**2).sum(axis=1)).clip(0)
+    return table.astype(dtype, order="C")
 
 
 def nearest(
     entries: Any, metric: int, prototypes: Array, k: int, team: object
 ) -> tuple[Array, Array]:
-    starts, columns, values = entries
-    span, shape = slice(starts[0], starts[-1]), (len(starts) - 1, prototypes.shape[1])
-    X = sparse.csr_array((values[span], columns[span], starts - starts[0]), shape)
-    table = -X @ prototypes.T
-    if metric != DOT:
-        table = ((X**2).sum(axis=1)[:, None] + 2 * table + (prototypes**2).sum(axis=1)).clip(0)
-    units = np.argsort(table, axis=1, kind="stable")[:, :k]
-    return units.astype(np.int32), np.take_along_axis(table, units, axis=1) if k else table
+    return least(all_measures(entries, metric, prototypes, prototypes.dtype, team), k)
+
+
+def totals(
+    entries: Any, metric: int, prototypes: Array, weights: Array | None, team: object
+) -> Array:
+    units, measures = nearest(entries, metric, prototypes, 1, team)
+    terms = sparse.hstack([_rows(entries, prototypes.shape[1]), np.ones_like(measures), measures])
+    wins = np.arange(len(prototypes))[:, None] == units.T
+    return np.ascontiguousarray(wins * (1.0 if weights is None else weights) @ terms)

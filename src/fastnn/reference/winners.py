@@ -18,10 +18,13 @@ def all_measures(X: Array, space: Any, prototypes: Array, team: object) -> Array
     return np.stack([measure(X, w, space[0]) for w in prototypes], axis=1)
 
 
-def nearest(X: Array, space: Any, prototypes: Array, k: int, team: object) -> tuple[Array, Array]:
-    measures = all_measures(X, space, prototypes, team)
+def least(measures: Array, k: int) -> tuple[Array, Array]:
     units = np.argsort(measures, axis=1, kind="stable")[:, :k]
     return units.astype(np.int32), np.take_along_axis(measures, units, axis=1)
+
+
+def nearest(X: Array, space: Any, prototypes: Array, k: int, team: object) -> tuple[Array, Array]:
+    return least(all_measures(X, space, prototypes, team), k)
 
 
 def totals(

@@ -1,20 +1,34 @@
-"""Binary patterns, 64 to a word: the Hamming network's search, and ART1."""
+"""Binary patterns, 64 to a word: the Hamming network's search, and ART1.
+
+The matching is meant for the float64 build.
+"""
 
 import numpy as np
 
-from libc.stdint cimport int32_t, uint64_t
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from fastnn._kernels.primitives.integers cimport bits_equal, count_bits
-from fastnn._kernels.primitives.vectors cimport LANES, ceil_div, load_upto, real, splat, vec
-from fastnn._kernels.team cimport Team, Worker, interrupted
+from fastnn._kernels.competitive.distances cimport aligned, find_least
+from fastnn._kernels.competitive.overlaps cimport (
+    Patterns, count_lanes, count_ones, find_overlaps, set_pattern,
+)
+from fastnn._kernels.primitives.integers cimport bits_equal
+from fastnn._kernels.primitives.vectors cimport (
+    LANES, VECTOR_BYTES, ceil_div, less, load, load_upto, real, real_dtype, splat, store, vec, vmin,
+    where,
+)
+from fastnn._kernels.team cimport Task, Team, Worker
 
 cdef enum:
-    CHUNK_WORDS = 32768
+    CHUNK_VALUES = 32768
+    CHUNK_COST = 200000
+    LONGEST_RUN = 4096
+    BLOCK = 16  # rows that are matched while a vector of prototypes is in the cache
 
 
 cdef struct Packing:
-    const real* X
+    const void* X
     uint64_t* words
     Py_ssize_t n_rows, width, n_words, chunk_rows
     bint zeros, minus_ones, others
@@ -22,15 +36,45 @@ cdef struct Packing:
 
 def pack(const real[:, ::1] X, Team team not None):
     """Rows of words with a bit set for each 1, and whether X is all 0 and 1, or all -1 and 1."""
-    words = np.empty((X.shape[0], ceil_div(X.shape[1], 64)), np.uint64)
+    cdef Packing p
+    words = pack_rows(&p, pack_chunk, &X[0, 0], X.shape[0], X.shape[1], team)
+    return words, not (p.others or (p.zeros and p.minus_ones))
+
+
+def pack_booleans(const uint8_t[:, ::1] X, Team team not None):
+    """Rows of words with a bit set for each byte that is not 0."""
+    cdef Packing p
+    return pack_rows(&p, pack_bytes, &X[0, 0], X.shape[0], X.shape[1], team)
+
+
+cdef object pack_rows(
+    Packing* p, Task task, const void* X, Py_ssize_t n_rows, Py_ssize_t width, Team team
+):
+    words = np.empty((n_rows, ceil_div(width, 64)), np.uint64)
     cdef uint64_t[:, ::1] view = words
-    cdef Packing p = Packing(
-        &X[0, 0], &view[0, 0], X.shape[0], X.shape[1], view.shape[1],
-        ceil_div(CHUNK_WORDS, X.shape[1]), False, False, False,
+    p[0] = Packing(
+        X, &view[0, 0], n_rows, width, view.shape[1], ceil_div(CHUNK_VALUES, width), 0, 0, 0
     )
     with nogil:
-        team.run(pack_chunk, &p, ceil_div(p.n_rows, p.chunk_rows), 8.0 * p.n_rows * p.width, 0)
-    return words, not (p.others or (p.zeros and p.minus_ones))
+        team.run(task, p, ceil_div(n_rows, p.chunk_rows), 8.0 * n_rows * (width + 16), 0)
+    return words
+
+
+cdef void pack_bytes(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Packing p = (<Packing*>job)[0]
+    cdef Py_ssize_t row, j
+    cdef uint64_t eight, sevens = 0x7F7F7F7F7F7F7F7FULL
+    cdef const uint8_t* x
+    cdef uint8_t* out
+    for row in range(chunk * p.chunk_rows, min((chunk + 1) * p.chunk_rows, p.n_rows)):
+        x, out = <const uint8_t*>p.X + row * p.width, <uint8_t*>(p.words + row * p.n_words)
+        p.words[(row + 1) * p.n_words - 1] = 0
+        for j in range(p.width // 8):
+            memcpy(&eight, x + 8 * j, 8)
+            # Each byte's top bit says whether it is 0, and the product gathers those bits.
+            out[j] = (((eight & sevens) + sevens | eight) & ~sevens) * 0x2040810204081ULL >> 56
+        for j in range(p.width // 8 * 8, p.width):
+            out[j // 8] |= (x[j] != 0) << j % 8
 
 
 cdef void pack_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
@@ -43,7 +87,7 @@ cdef void pack_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil
         for word in range(p.n_words):
             bits, j = 0, 64 * word
             while j < min(64 * word + 64, width):
-                x = load_upto(p.X + row * width + j, width - j)
+                x = load_upto(<const real*>p.X + row * width + j, width - j)
                 real_lanes = (1U << min(width - j, <Py_ssize_t>LANES)) - 1
                 ones, minus_ones = bits_equal(x, splat(1)), bits_equal(x, splat(-1))
                 zeros = bits_equal(x, splat(0)) & real_lanes
@@ -61,61 +105,45 @@ cdef void pack_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil
 
 
 cdef struct Matching:
+    Patterns patterns
     const uint64_t* rows
-    uint64_t* prototypes
-    Py_ssize_t n_rows, n_units, n_words, chunk_rows
+    Py_ssize_t n_rows, chunk_rows
     int32_t* units
-    int32_t* counts
-    # ART1's
+    int32_t* distances  # NULL for ART1, which has the rest
     double vigilance, zeta
-    const Py_ssize_t* order
-    Py_ssize_t most_units, n_changes
 
 
-cdef Matching make_matching(
-    const uint64_t[:, ::1] rows, const uint64_t[:, ::1] prototypes, int32_t[::1] units
-) except *:
-    return Matching(
-        &rows[0, 0], <uint64_t*>&prototypes[0, 0], len(rows), len(prototypes), rows.shape[1],
-        4 * ceil_div(CHUNK_WORDS, 4 * len(prototypes) * rows.shape[1] + 4), &units[0], NULL,
-        0, 0, NULL, 0, 0,
+cdef tuple lay_out(Patterns* p, const uint64_t[:, ::1] prototypes, Py_ssize_t n_units):
+    """The first `n_units` prototypes, with room for the others. Returns the memory's owners."""
+    cdef Py_ssize_t unit, n_words = prototypes.shape[1], lanes = count_lanes(len(prototypes))
+    cdef uint8_t[::1] table = np.zeros(16 * n_words * lanes + VECTOR_BYTES, np.uint8)
+    cdef real[::1] sizes = np.full(lanes, INFINITY, real_dtype())
+    p[0] = Patterns(<uint8_t*>aligned(&table[0]), &sizes[0], n_units, n_words, 0)
+    for unit in range(n_units):
+        set_pattern(p, unit, &prototypes[unit, 0])
+    return table, sizes
+
+
+cdef int match(Matching* m, const uint64_t* rows, Py_ssize_t n_rows, Team team) except -1 nogil:
+    cdef Py_ssize_t lanes = count_lanes(m.patterns.count)
+    cdef Py_ssize_t row_cost = 4 * (lanes + 1) * (m.patterns.n_words + 2)
+    m.rows, m.n_rows, m.chunk_rows = rows, n_rows, BLOCK * ceil_div(CHUNK_COST, BLOCK * row_cost)
+    return team.run(
+        match_chunk, m, ceil_div(n_rows, m.chunk_rows), <double>n_rows * row_cost,
+        BLOCK * lanes * sizeof(real),
     )
-
-
-cdef inline double matching_cost(const Matching* m) noexcept nogil:
-    return 10.0 * m.n_rows * m.n_units * (m.n_words + 2)
 
 
 def nearest(const uint64_t[:, ::1] rows, const uint64_t[:, ::1] prototypes, Team team not None):
     """Each row's nearest prototype, the lowest on a tie, and the Hamming distance to it."""
-    units, distances = np.empty((2, len(rows)), np.int32)
-    cdef int32_t[::1] view = distances
-    cdef Matching m = make_matching(rows, prototypes, units)
-    m.counts = &view[0]
+    found = np.empty((2, len(rows)), np.int32)
+    cdef int32_t[:, ::1] view = found
+    cdef Matching m
+    m.units, m.distances = &view[0, 0], &view[1, 0]
+    _owners = lay_out(&m.patterns, prototypes, len(prototypes))
     with nogil:
-        team.run(nearest_chunk, &m, ceil_div(m.n_rows, m.chunk_rows), matching_cost(&m), 0)
-    return units, distances
-
-
-cdef void nearest_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Matching m = (<Matching*>job)[0]
-    cdef Py_ssize_t row, unit, j, n = m.n_words, end = min((chunk + 1) * m.chunk_rows, m.n_rows)
-    cdef (const uint64_t*)[4] rows
-    cdef uint64_t[4] distances, best  # the best has the distance in its high half, and the unit
-    cdef int i
-    for row in range(chunk * m.chunk_rows, end, 4):
-        for i in range(4):
-            rows[i], best[i] = m.rows + min(row + i, end - 1) * n, <uint64_t>-1
-        for unit in range(m.n_units):
-            for i in range(4):
-                distances[i] = 0
-            for j in range(n):
-                for i in range(4):
-                    distances[i] += count_bits(rows[i][j] ^ m.prototypes[unit * n + j])
-            for i in range(4):
-                best[i] = min(best[i], distances[i] << 32 | <uint64_t>unit)
-        for i in range(min(end - row, 4)):
-            m.units[row + i], m.counts[row + i] = best[i] & 0xffffffffU, best[i] >> 32
+        match(&m, &rows[0, 0], rows.shape[0], team)
+    return tuple(found)
 
 
 def resonate(
@@ -124,79 +152,107 @@ def resonate(
 ):
     """Each row's category under ART1, or -1 if it is empty or passes no vigilance test."""
     units = np.empty(len(rows), np.int32)
-    cdef Matching m = make_matching(rows, prototypes, units)
-    m.vigilance, m.zeta = vigilance, zeta
+    cdef int32_t[::1] view = units
+    cdef Matching m
+    m.units, m.distances, m.vigilance, m.zeta = &view[0], NULL, vigilance, zeta
+    _owners = lay_out(&m.patterns, prototypes, len(prototypes))
     with nogil:
-        team.run(resonate_chunk, &m, ceil_div(m.n_rows, m.chunk_rows), matching_cost(&m), 0)
+        match(&m, &rows[0, 0], rows.shape[0], team)
     return units
 
 
-cdef void resonate_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Matching* m = <Matching*>job
-    cdef Py_ssize_t row
-    for row in range(chunk * m.chunk_rows, min((chunk + 1) * m.chunk_rows, m.n_rows)):
-        m.units[row] = category(m, m.rows + row * m.n_words)
+cdef void match_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Matching m = (<Matching*>job)[0]
+    cdef Py_ssize_t row, size, n = m.patterns.n_words, lanes = count_lanes(m.patterns.count)
+    cdef Py_ssize_t end = min((chunk + 1) * m.chunk_rows, m.n_rows)
+    cdef real* overlaps
+    for row in range(chunk * m.chunk_rows, end):
+        overlaps = <real*>worker.scratch + row % BLOCK * lanes
+        if row % BLOCK == 0:
+            find_overlaps(
+                &m.patterns, m.rows + row * n, min(end - row, <Py_ssize_t>BLOCK), overlaps
+            )
+        size = count_ones(m.rows + row * n, n)
+        if m.distances:
+            m.units[row] = closest(&m.patterns, overlaps)
+            m.distances[row] = size + <Py_ssize_t>overlaps[m.units[row]]
+        else:
+            m.units[row] = category(&m, size, overlaps)
 
 
-cdef inline Py_ssize_t overlap(const uint64_t* a, const uint64_t* b, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t j, count = 0
-    for j in range(n):
-        count += count_bits(a[j] & b[j])
-    return count
+cdef inline Py_ssize_t closest(const Patterns* p, real* overlaps) noexcept nogil:
+    """The overlaps become the distances, less the row's ones."""
+    cdef Py_ssize_t unit = 0
+    cdef vec cost, least = splat(INFINITY)
+    while unit < p.count:
+        cost = load(p.sizes + unit) - splat(2) * load(overlaps + unit)
+        store(overlaps + unit, cost)
+        least = vmin(cost, least)
+        unit += LANES
+    return find_least(overlaps, p.count, least)
 
 
-cdef inline Py_ssize_t category(const Matching* m, const uint64_t* row) noexcept nogil:
-    cdef Py_ssize_t unit, shared, n = m.n_words, size = overlap(row, row, n), chosen = -1
-    cdef Py_ssize_t needed = <Py_ssize_t>(m.vigilance * size)
-    cdef const uint64_t* w
-    cdef double choice, best = -1
-    if not size:
+cdef inline Py_ssize_t category(const Matching* m, Py_ssize_t size, real* overlaps) noexcept nogil:
+    """Spoils the overlaps."""
+    cdef Py_ssize_t unit = 0
+    cdef vec cost, shared, least = splat(INFINITY)
+    if not size or not m.patterns.count:
         return -1
+    cdef Py_ssize_t needed = <Py_ssize_t>(m.vigilance * size)
     needed += <double>needed / size < m.vigilance
-    for unit in range(m.n_units):
-        w = m.prototypes + unit * n
-        shared = overlap(row, w, n)
-        if shared >= needed:
-            choice = shared / (m.zeta - 1 + overlap(w, w, n))
-            if choice > best:
-                chosen, best = unit, choice
-    return chosen
+    while unit < m.patterns.count:
+        shared = load(overlaps + unit)
+        cost = -shared / (splat(m.zeta - 1) + load(m.patterns.sizes + unit))
+        cost = where(less(shared, splat(needed)), splat(INFINITY), cost)
+        store(overlaps + unit, cost)
+        least = vmin(cost, least)
+        unit += LANES
+    unit = find_least(overlaps, m.patterns.count, least)
+    return unit if overlaps[unit] < INFINITY else -1
 
 
 def learn_categories(
-    const uint64_t[:, ::1] rows, const Py_ssize_t[::1] order, uint64_t[:, ::1] prototypes,
-    Py_ssize_t n_units, double vigilance, double zeta, Team team not None,
+    const uint64_t[:, ::1] rows, uint64_t[:, ::1] prototypes, Py_ssize_t n_units, double vigilance,
+    double zeta, Team team not None,
 ):
     """ART1's fast learning. The first `n_units` prototypes are in use, and the others are room.
 
-    Returns how many are in use afterwards, and how many rows changed one.
+    Returns how many are in use afterwards, and how many rows changed one. Few do, so the rows are
+    matched in runs, of which the part after a change is matched again.
     """
-    cdef Matching m = make_matching(rows, prototypes, np.empty(1, np.int32))
-    m.vigilance, m.zeta, m.order, m.n_rows = vigilance, zeta, &order[0], len(order)
-    m.n_units, m.most_units = n_units, len(prototypes)
+    cdef int32_t[LONGEST_RUN] units
+    cdef Matching m
+    cdef Py_ssize_t i, row = 0, run = 1, n_changes = 0
+    m.units, m.distances, m.vigilance, m.zeta = units, NULL, vigilance, zeta
+    _owners = lay_out(&m.patterns, prototypes, n_units)
     with nogil:
-        team.run(learn_in_order, &m, 1, 0, 0)
-    return m.n_units, m.n_changes
+        while row < rows.shape[0]:
+            match(&m, &rows[row, 0], min(run, rows.shape[0] - row), team)
+            run = min(run + ceil_div(run, 2), <Py_ssize_t>LONGEST_RUN)
+            for i in range(m.n_rows):
+                row += 1
+                if learn(
+                    &m.patterns, &prototypes[0, 0], prototypes.shape[0], &rows[row - 1, 0], units[i]
+                ):
+                    n_changes, run = n_changes + 1, i // 2 + 1
+                    break
+    return m.patterns.count, n_changes
 
 
-cdef void learn_in_order(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Matching* m = <Matching*>job
-    cdef Py_ssize_t step, unit, j, n = m.n_words
-    cdef const uint64_t* row
-    cdef uint64_t* w
-    cdef uint64_t lost
-    for step in range(m.n_rows):
-        if step % 32 == 0 and interrupted(worker):
-            return
-        row = m.rows + m.order[step] * n
-        unit = category(m, row)
-        if unit >= 0:
-            w, lost = m.prototypes + unit * n, 0
-            for j in range(n):
-                lost |= w[j] & ~row[j]
-                w[j] &= row[j]
-            m.n_changes += lost != 0
-        elif m.n_units < m.most_units and overlap(row, row, n):
-            memcpy(m.prototypes + m.n_units * n, row, n * sizeof(uint64_t))
-            m.n_units += 1
-            m.n_changes += 1
+cdef inline bint learn(
+    Patterns* p, uint64_t* prototypes, Py_ssize_t room, const uint64_t* row, Py_ssize_t unit
+) noexcept nogil:
+    """Returns whether the row changed or made a prototype."""
+    cdef Py_ssize_t j, n = p.n_words
+    cdef uint64_t changed = 0
+    if unit >= 0:
+        for j in range(n):
+            changed |= prototypes[unit * n + j] & ~row[j]
+        for j in range(n if changed else 0):
+            prototypes[unit * n + j] &= row[j]
+    elif p.count < room and count_ones(row, n):
+        unit, p.count, changed = p.count, p.count + 1, 1
+        memcpy(prototypes + unit * n, row, n * sizeof(uint64_t))
+    if changed:
+        set_pattern(p, unit, prototypes + unit * n)
+    return changed != 0

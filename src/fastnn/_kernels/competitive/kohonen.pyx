@@ -15,19 +15,21 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
+from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix
 from fastnn._kernels.competitive.competition cimport Training, make_neighborhood, take_step
 from fastnn._kernels.competitive.distances cimport (
     COSINE, EUCLIDEAN, MANHATTAN, Rows, Table, aligned, copy_row, fill_panels, find_least,
     make_rows, measure, prefetch_row, read_panels, tabulate,
 )
+from fastnn._kernels.competitive.entries cimport lay_out_columns, make_entries
 from fastnn._kernels.competitive.movers cimport (
     Movers, are_few, make_movers, measure_all, movers_size, present, pull, read_movers,
 )
 from fastnn._kernels.competitive.scattered cimport Scattered, train_scattered
 from fastnn._kernels.primitives.integers cimport bits_equal
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, equal, load, padded, real, real_dtype, specialized_void, splat, store, vec,
-    where,
+    LANES, ceil_div, equal, load, padded, real, real_dtype, rescale, specialized_void, splat, store,
+    vec, where,
 )
 from fastnn._kernels.team cimport Team, Worker, interrupted
 
@@ -78,21 +80,27 @@ def sparse_steps(
     const real[::1] rates, const real[::1] radii, neighborhood, conscience, Team team not None,
 ):
     """As `online_steps`, for CSR `entries` (starts, columns, values) that are in the space."""
-    cdef const Py_ssize_t[::1] starts = entries[0], columns = entries[1]
-    cdef const real[::1] values = entries[2]
     cdef Py_ssize_t n_units = prototypes.shape[0], width = prototypes.shape[1]
     cdef Training t
     t.rows, t.block = Rows(NULL, NULL, NULL, 0, 0, metric), 1
     owned = set_up(&t, order, n_units, rates, radii, neighborhood, conscience)
-    table = np.zeros((width + 1, t.lanes), real_dtype())
-    table[:width, :n_units], table[width] = np.transpose(prototypes), 1
-    cdef real[:, ::1] view = table
+    cdef real[::1] memory = np.zeros((width + 2) * t.lanes + LANES, real_dtype())
+    cdef real* scales = <real*>aligned(&memory[0])
     cdef Scattered job = Scattered(
-        &t, &starts[0], &columns[0], &values[0], &view[0, 0], &view[width, 0], width
+        &t, make_entries(entries), scales + 2 * t.lanes, scales, scales + t.lanes, width
     )
+    cdef Py_ssize_t unit
     with nogil:
+        for unit in range(t.lanes // LANES):
+            store(scales + unit * LANES, splat(1))
+            lay_out_columns(job.vectors, &prototypes[0, 0], n_units, width, unit * LANES)
         team.run(train_scattered, &job, 1, 0, 0)
-    np.multiply(table[:width, :n_units], table[width, :n_units], out=np.transpose(prototypes))
+        copy_matrix(
+            matrix(&prototypes[0, 0], n_units, width),
+            Matrix(job.vectors, n_units, width, 1, t.lanes),
+        )
+        for unit in range(n_units):
+            rescale(&prototypes[unit, 0], scales[unit], width)
     return results(&t, owned, conscience)
 
 

@@ -255,7 +255,7 @@ cdef inline specialized_void screen_block(
     cdef Workspace w
     cdef Py_ssize_t v, first, unit, n_vectors = ceil_div(s.width, LANES)
     _lay_out(&w, s, memory)
-    if s.n_units * (n_vectors + 12) < 6 * n_vectors + 50:  # measuring all costs less than rounding
+    if s.n_units * (n_vectors + 24) < 5 * n_vectors + 30:  # measuring all costs less than rounding
         for unit in range(s.n_units):
             w.passed[unit] = Passed(unit, <uint32_t>-1 >> BLOCK - n_rows)
         _visit(s, w.passed, w.passed + s.n_units, x, k, units, measures)

@@ -10,8 +10,8 @@ from fastnn._kernels.competitive.screen cimport (
     BLOCK, UNSCREENED, Screen, screen_block, workspace_bytes,
 )
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, copy_vector, dot, equal, less, load, padded, real, specialized_void, splat, store, vec,
-    vmax, vmin, where,
+    LANES, copy_vector, dot, equal, less, load, mask, padded, real, specialized_void, splat, store,
+    vec, vmax, vmin, where,
 )
 
 cdef enum:
@@ -112,14 +112,17 @@ cdef inline specialized_void _measure_four(
 ) noexcept nogil:
     cdef Py_ssize_t j, width = s.rows.width
     cdef vec x, w
+    cdef mask seen
     cdef int i
     for i in range(4):
         sums[i] = splat(0)
     for j in range(width):
         x = load(panel + j * LANES)
+        seen = equal(x, x)
+        x = where(seen, x, splat(0))
         for i in range(4):
             w = splat(s.prototypes[min(first + i, s.n_units - 1) * width + j])
-            sums[i] = where(equal(x, x), add_term(sums[i], x, w, metric), sums[i])
+            sums[i] = add_term(sums[i], x, where(seen, w, splat(0)), metric)
 
 
 cdef inline void _try_units(

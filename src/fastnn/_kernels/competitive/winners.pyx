@@ -23,7 +23,6 @@ from fastnn._kernels.team cimport Task, Team, Worker, chunk_start, interrupted
 
 cdef enum:
     CHUNK_COST = 1000000
-    SCREEN_COST = 64  # vector operations for a row, however few the units and columns
     FEWEST_BANDS = 8
     MOST_BANDS = 64
     N_GROUPS = 8
@@ -74,7 +73,9 @@ cdef int search_rows(Job* job, Team team) except -1:
     cdef Search* s = &job.search
     cdef Py_ssize_t width = s.rows.width
     cdef unsigned char[::1] memory
-    s.way = NARROW if s.n_units * (width + 3) + 2 * LANES * width < SCREEN_COST * LANES else TABLE
+    # Cycles for a row, as measured.
+    cdef double narrow = s.n_units * (width + 2.0) / LANES + width
+    s.way = NARROW if narrow < 50 + s.n_units * (0.35 + width / 64.0) else TABLE
     if s.way == TABLE and s.rows.metric != MANHATTAN:
         memory = np.empty(screen_bytes(s.n_units, width), np.uint8)
         s.screen = make_screen(s.prototypes, s.n_units, width, s.rows.metric, &memory[0])
