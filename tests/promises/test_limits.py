@@ -95,3 +95,9 @@ def test_answers_reach_past_two_billion_values(model, vast):
 def test_training_reaches_past_two_billion_values(vast):
     layer = fastnn.CompetitiveLayer(2, init=0.9 * vast[-2:], max_iter=1).fit(vast)
     np.testing.assert_allclose(layer.prototypes_, vast[-2:], atol=1e-6)
+
+
+def test_associations_reach_past_two_billion_values(vast):
+    instar = fastnn.Instar().fit(vast, unconditioned=vast[:, 0])
+    np.testing.assert_array_equal(instar.weights_, vast[-1:])
+    assert instar.predict(vast)[-2:].tolist() == [[0], [1]]
