@@ -90,7 +90,7 @@ def test_weights_equal_repeated_rows(pixels, rng):
     np.testing.assert_allclose(fit(X, start.embedding_, counts), repeated, atol=1e-8)
 
 
-@pytest.mark.parametrize("shape", [(300, 12), (40, 700), (520, 530), (900, 600)])
+@pytest.mark.parametrize("shape", [(300, 12), (40, 700), (520, 530), (1300, 600)])
 def test_a_linear_network_is_pca(rng, shape):
     X = 5 + rng.normal(size=(shape[0], 9)) @ rng.normal(size=(9, shape[1])) + rng.normal(size=shape)
     model, pca = (
@@ -102,7 +102,7 @@ def test_a_linear_network_is_pca(rng, shape):
     assert model.loss_curve_ == [pytest.approx(error(pca, X) * shape[1] / 2)]
 
 
-@pytest.mark.parametrize("shape", [(60, 900), (530, 800), (900, 600)])
+@pytest.mark.parametrize("shape", [(60, 900), (780, 800)])
 @pytest.mark.parametrize("rank", [0, 3, 25])
 def test_components_are_orthonormal_whatever_the_rank(rng, dtype, shape, rank):
     """Categories of equal size give equal eigenvalues."""
@@ -210,6 +210,15 @@ def test_further_training_does_not_depend_on_the_unit(unit, first, rng):
     model.partial_fit(unit * new[:1]) if first == "one row" else model.fit(unit * old)
     (model.fit if first == "warm start" else model.partial_fit)(unit * new)
     assert model.reconstruction_error(unit * new).mean() < 1.5 * (0.3 * unit) ** 2
+
+
+@pytest.mark.parametrize("n_first", [1, 2])
+def test_a_stream_may_begin_with_very_few_rows(n_first):
+    X = datasets.load_breast_cancer().data
+    model = UpPropagation(5, random_state=0).partial_fit(X[100 : 100 + n_first])
+    for rows in np.array_split(np.tile(X, (2, 1)), 10):
+        model.partial_fit(rows)
+    assert error(model, X, X.std(axis=0)) < 0.5
 
 
 def test_large_weights_do_not_upset_a_stream(pixels):

@@ -73,7 +73,8 @@ class Fit:
         if resume:
             self._resume()
         else:
-            self._begin(view or choose_view(model, model.output_activation, self.X, self.columns))
+            output = model.output_activation
+            self._begin(view or choose_view(model, output, self.X, self.columns, stream))
 
     @cached_property
     def fingerprint(self) -> int:

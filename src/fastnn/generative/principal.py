@@ -1,6 +1,8 @@
 """Principal components: the optimum of a linear network, and the start of any other."""
 
 from collections.abc import Callable
+from functools import cache
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,6 @@ from fastnn._core.types import Array
 from fastnn.generative.patterns import Patterns, spread_rows
 
 ROWS_FOR_A_START = 2048
-SMALL_MATRIX = 512  # rows, up to which it is decomposed in a few milliseconds
 
 
 class Components(NamedTuple):
@@ -28,12 +29,14 @@ def principal_components(
     if not exact and n > 64 and len(centred.X) > (most := max(ROWS_FOR_A_START, 8 * k)):
         centred = centred._replace(X=spread_rows(centred.X, most, centred.weights), weights=None)
     n_rows, width, n_passes = len(centred.X), 16 * (k // 16 + 1), 200 if exact else 3
-    if k < n_rows < min(SMALL_MATRIX, n - 64):
+    # A whole decomposition is quicker than passes, up to this size.
+    small = min(max(512, 24 * width), 1024) if exact else 300
+    if k < n_rows < min(small, n - 64):
         values, found = _through_the_rows(centred, k, team)
-    elif n <= max(SMALL_MATRIX if exact else 300, 6 * width):
+    elif n <= max(small, 6 * width):
         values, found = _largest_eigenpairs(_scatter(centred, None, team), min(k, n))
     else:
-        times = _scatter_as_function(centred, exact and n < min(n_rows, 24 * width, 2048), team)
+        times = _scatter_as_function(centred, width, team)
         start = times(rng.random((width, n)) - 0.5) if n_rows > width else np.zeros((width, n))
         start += 1e-4 * (np.abs(start).max() or 1) * (rng.random(start.shape) - 0.5)
         values, found = _iterate(times, start, k, n_passes, centred.X.dtype, team)
@@ -55,17 +58,23 @@ def _scatter(patterns: Patterns, basis: Array | None, team: Team) -> Array:
     return kernels("projection", dtype).scatter(patterns, basis, team)
 
 
-def _scatter_as_function(centred: Patterns, formed: bool, team: Team) -> Callable[[Array], Array]:
-    """Multiplies rows by the scatter matrix, which is `formed` once or else never."""
-    if not formed:
-        return lambda rows: _scatter(centred, rows.T, team)
-    scatter = _scatter(centred, None, team).astype(centred.X.dtype, copy=False)
-    return lambda rows: product(rows.astype(scatter.dtype), scatter, team).astype(float)
+def _scatter_as_function(centred: Patterns, width: int, team: Team) -> Callable[[Array], Array]:
+    """Multiplies rows by the scatter matrix, which is formed if the passes turn out to be many."""
+    (n_rows, n), dtype, calls = centred.X.shape, centred.X.dtype, count()
+    formed = cache(lambda: _scatter(centred, None, team).astype(dtype, copy=False))
+    patience = max(4, n // (8 * width)) if 2 * n < n_rows and n <= 2048 else np.inf
+
+    def times(rows: Array) -> Array:
+        if next(calls) < patience:
+            return _scatter(centred, rows.T, team)
+        return product(rows.astype(dtype), formed(), team).astype(float)
+
+    return times
 
 
 def _largest_eigenpairs(matrix: Array, k: int) -> tuple[Array, Array]:
     """Descending, with the vectors as rows."""
-    if len(matrix) <= SMALL_MATRIX and k <= 96:
+    if len(matrix) <= 1024 and k <= 96:
         values, vectors = kernels("eigen", float).largest_eigenpairs(matrix, k)
         return values, vectors.T
     values, vectors = interruptible(np.linalg.eigh, matrix)
@@ -92,7 +101,7 @@ def _iterate(
     team: Team,
 ) -> tuple[Array, Array]:
     """The block Lanczos method: each pass adds the errors of the best vectors to a basis."""
-    width, captured, tolerance = len(fresh), 0.0, max(np.finfo(dtype).eps ** 0.8, 1e-9)
+    width, captured, tolerance = len(fresh), 0.0, max(np.finfo(dtype).eps ** 0.8, 1e-8)
     basis, images = fresh[:0], fresh[:0]
     for _ in range(n_passes):
         fresh = _orthonormal(fresh, basis, team)

@@ -10,6 +10,7 @@ from fastnn.generative.patterns import spread_rows
 
 # Data are mapped into these ranges; a ReLU has no ceiling, but needs a scale all the same.
 OUTPUT_RANGES = {"logistic": (0.0, 1.0), "tanh": (-1.0, 1.0), "relu": (0.0, 1.0)}
+FEW_ROWS = 10
 
 
 class View(NamedTuple):
@@ -23,13 +24,15 @@ class View(NamedTuple):
     saturation: float  # the fraction of the values at the ends of the range
 
 
-def choose_view(model: Any, output: str, X: Array, columns: Columns) -> View:
+def choose_view(model: Any, output: str, X: Array, columns: Columns, stream: bool = False) -> View:
     ends = _shares_at_the_ends(X, columns)
     if output == "auto":
         # The logistic pays where values pile up at both ends of a range, as ink and paper do.
-        piled_up = sum(ends) >= 0.3 and min(ends) >= 0.01
+        piled_up = sum(ends) >= 0.3 and min(ends) >= max(0.01, 2.5 / X.size)
         output = "logistic" if piled_up and columns.share_a_range() else "identity"
     offset, scale = _scaling(columns, output, model.standardize, not isinstance(model.init, str))
+    if stream and len(X) < FEW_ROWS and output == "identity" and model.standardize == "auto":
+        scale = _steady_scale(columns)
     steepness = 4.5 + 9 * sum(ends)
     line = {"logistic": (steepness, 0.5), "tanh": (steepness / 4, 0.0)}.get(output, (1.0, 0.0))
     offset, scale = offset.astype(X.dtype).astype(float), np.maximum(scale, np.finfo(X.dtype).tiny)
@@ -46,6 +49,18 @@ def fill_empty(columns: Columns) -> Columns:
     typical = columns.mean[seen].mean()
     mean, low, high = np.where(seen, [columns.mean, columns.low, columns.high], typical)
     return columns._replace(mean=mean, low=low, high=high)
+
+
+def _steady_scale(columns: Columns) -> Array:
+    """For a stream whose first rows are too few to show each column's spread.
+
+    Too small a scale does lasting harm, so none is far below its column's size, or, if the scales
+    differ no more than by chance, below the typical one.
+    """
+    size = np.abs(columns.mean) + columns.deviation
+    size = np.where(size, size, size.max() or 1)
+    scale = np.maximum(columns.deviation, size * (np.median(columns.deviation / size) or 0.5))
+    return np.maximum(scale, np.median(scale)) if np.log(scale).std() < 1.5 else scale
 
 
 def _shares_at_the_ends(X: Array, columns: Columns) -> tuple[float, float]:
