@@ -45,11 +45,12 @@ class Grid:
 
     def squared_distances(self, units: Array, others: Array) -> Array:
         columns, rows = self.places
-        across = self._squared_steps(columns[units] - columns[others], 0)
-        return across + self._squared_steps(rows[units] - rows[others], 1)
+        across = self._squared_steps(columns.take(units) - columns.take(others), 0)
+        return across + self._squared_steps(rows.take(units) - rows.take(others), 1)
 
     def _squared_steps(self, steps: Array, axis: int) -> Array:
-        steps = np.minimum(abs(steps), self.periods[axis] - abs(steps))
+        if self.toroidal:
+            steps = np.minimum(abs(steps), self.periods[axis] - abs(steps))
         return steps**2 * (self.row_spacing_squared if axis else 1)
 
     def edges(self) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from fastnn._core.epochs import run_epochs
 from fastnn._core.labels import distinct_labels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.linear_maps import require_fitted, require_targets
-from fastnn._core.network import Network, make_layout
+from fastnn._core.matrices import gram, product
 from fastnn._core.parameters import (
     AUTO,
     BOOLEAN,
@@ -25,7 +25,7 @@ from fastnn._core.parameters import (
     sequence_of,
 )
 from fastnn._core.rollback import all_or_nothing
-from fastnn._core.threads import Team, serial_blas, thread_team
+from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array, Callback, Seed
 from fastnn._core.validation import check_sample_weight, check_samples
 from fastnn.competitive import lvq_training as training
@@ -207,8 +207,8 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         require_fitted(self, "prototypes_")
         if self.omega_ is None:
             raise AttributeError("Only rule='gmlvq' learns a relevance matrix.")
-        with serial_blas():
-            return self.omega_.T @ self.omega_
+        with thread_team(self.n_threads) as team:
+            return gram(training.checked_state(self, float)[2].T, team)
 
     def _train(self, X: Any, y: Any, classes: Any, sample_weight: Any, *, stream: bool) -> Self:
         check_parameters(self, PARAMETER_RULES)
@@ -235,9 +235,9 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         X = check_samples(self, X, team, reset=False)
         space, prototypes, omega = training.checked_state(self, X.dtype)
         if omega is not None:
-            layout = make_layout(len(omega), (), len(omega), [], "identity")
-            layer = Network.from_layers(layout, [omega.T], [np.zeros(len(omega))], X.dtype)
-            X, prototypes = (layer.propagate(space.enter(part), team) for part in (X, prototypes))
+            X, prototypes = (
+                product(space.targets(part, team), omega.T, team) for part in (X, prototypes)
+            )
             space = Space(EUCLIDEAN)
         return Rows(X, None, False, team), space, prototypes
 

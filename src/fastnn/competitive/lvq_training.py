@@ -114,6 +114,7 @@ def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
     while True:
         space, prototypes, omega = checked_state(model, dtype)
         moving, labels = space.enter(prototypes).copy(), class_codes(model, prototype_labels(model))
+        omega = None if omega is None else omega.copy()
         unit_rates = np.full(len(moving), cap, dtype)
         if model.unit_rates_ is not None:
             unit_rates[: len(model.unit_rates_)] = model.unit_rates_
@@ -142,5 +143,5 @@ def checked_state(model: Any, dtype: Any) -> tuple[Space, Array, Any]:
     width, omega = model.n_features_in_, model.omega_
     prototypes = check_shaped("prototypes_", model.prototypes_, (None, width), dtype)
     if omega is not None:
-        omega = check_shaped("omega_", omega, (width, width), dtype, copy=True)
+        omega = check_shaped("omega_", omega, (width, width), dtype)
     return Space.around(prototypes, "euclidean", *checked_scaling(model)), prototypes, omega

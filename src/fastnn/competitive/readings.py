@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from fastnn._core.kernels import kernels
+from fastnn._core.labels import distinct_labels
 from fastnn._core.lazy import lazy_on_dask
+from fastnn._core.linear_maps import require_fitted
 from fastnn._core.parameters import integer, sequence_of
 from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array
@@ -73,10 +74,11 @@ class MapReadings(KohonenNetwork):
         with thread_team(self.n_threads) as team:
             rows, space, prototypes = self._census(X, team)
             units = rows.labels(space, prototypes)
-        check_consistent_length(units, y)
+        labels, places = distinct_labels(y, len(units))
         voters = slice(None) if rows.weights is None else rows.weights > 0
         units = units[voters]
-        classes, codes = np.unique(column_or_1d(y)[voters], return_inverse=True)
+        classes, ranks = np.unique(labels, return_inverse=True)
+        codes = ranks.take(places[voters])
         shape = (len(prototypes), len(classes))
         votes = sparse.csr_array((np.ones(len(units)), (units, codes)), shape=shape)
         majority, won = np.ravel(votes.argmax(axis=1)), np.diff(votes.indptr) > 0
@@ -111,8 +113,7 @@ class MapReadings(KohonenNetwork):
             return fill(rows.take(slice(None)), prototypes, units, mean, team)
 
     def _grid(self) -> Grid:
-        if not hasattr(self, "shape_"):
-            check_is_fitted(self)
+        require_fitted(self, "shape_")
         SHAPE.check("shape_", self.shape_)
         n_rows, n_columns = self.shape_
         return Grid(n_rows, n_columns, self.topology == "hexagonal", bool(self.toroidal))

@@ -20,7 +20,7 @@ from fastnn.competitive.rows import BLOCK_ROWS, BLOCK_VALUES, Rows
 from fastnn.competitive.space import COSINE, MANHATTAN, Space
 
 MOST_DENSITY = 0.2
-WIDTHS = range(16, 2**31)  # narrower rows are quicker when dense, and columns are counted in int32
+MOST_COLUMNS = np.iinfo(np.int32).max
 
 
 def sparse_rows(X: Any, *arguments: Any) -> Rows:
@@ -31,7 +31,7 @@ def sparse_rows(X: Any, *arguments: Any) -> Rows:
 
 
 def is_very_sparse(X: Any) -> bool:
-    if X.shape[1] not in WIDTHS or not 0 < X.nnz <= MOST_DENSITY * X.shape[0] * X.shape[1]:
+    if X.shape[1] > MOST_COLUMNS or not 0 < X.nnz <= MOST_DENSITY * X.shape[0] * X.shape[1]:
         return False
     sizes = np.sort(np.abs(X.data[:: len(X.data) // 1000 + 1]))
     typical, largest = float(sizes[len(sizes) // 2]), float(max(X.data.max(), -X.data.min()))

@@ -40,7 +40,7 @@ cdef inline void* aligned(void* memory) noexcept nogil:
     return <char*>memory + -<size_t>memory % VECTOR_BYTES
 
 
-cdef inline void normalize(real* x, Py_ssize_t n) noexcept nogil:
+cdef inline void normalize(real* out, const real* x, Py_ssize_t n) noexcept nogil:
     """Scale to unit length. A row of zeros takes the direction of the diagonal."""
     cdef real largest = 0, square = dot(x, x, n)
     cdef Py_ssize_t j
@@ -48,12 +48,12 @@ cdef inline void normalize(real* x, Py_ssize_t n) noexcept nogil:
         for j in range(n):
             largest = max(largest, <real>fabs(x[j]))
         for j in range(n):
-            x[j] = x[j] / largest if largest else 1
-        square = dot(x, x, n)
-    cdef vec factor = splat(1 / sqrt(square))
+            out[j] = x[j] / largest if largest else 1
+        x, square = out, dot(out, out, n)
+    cdef vec factor = splat(<real>1 / <real>sqrt(square))
     j = 0
     while j < n:
-        store_upto(x + j, load_upto(x + j, n - j) * factor, n - j)
+        store_upto(out + j, load_upto(x + j, n - j) * factor, n - j)
         j += LANES
 
 
@@ -66,10 +66,10 @@ cdef inline void copy_row(const Rows* rows, Py_ssize_t row, real* out) noexcept 
             shifted = load_upto(x + j, n - j) - load_upto(rows.offset + j, n - j)
             store_upto(out + j, shifted * load_upto(rows.factor + j, n - j), n - j)
             j += LANES
-    else:
-        copy_vector(out, x, n)
     if rows.metric == COSINE:
-        normalize(out, n)
+        normalize(out, out if rows.factor else x, n)
+    elif not rows.factor:
+        copy_vector(out, x, n)
 
 
 cdef inline const real* view_rows(

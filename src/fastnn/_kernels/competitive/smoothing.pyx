@@ -12,7 +12,9 @@ from libc.string cimport memcpy, memset
 
 from fastnn._kernels.common.products cimport Matrix, matrix, multiply_add
 from fastnn._kernels.competitive.competition cimport GAUSSIAN, Neighborhood, make_neighborhood
-from fastnn._kernels.primitives.vectors cimport add_scaled, ceil_div, optional, real, rescale
+from fastnn._kernels.primitives.vectors cimport (
+    LANES, add_scaled, ceil_div, copy_vector, load_upto, optional, padded, real, splat, store, vec,
+)
 from fastnn._kernels.team cimport Team, Worker, interrupted
 
 ctypedef fused value:
@@ -61,7 +63,7 @@ def smoothed_means(
     with nogil:
         team.run(
             smooth_slab, &job, ceil_div(width, job.slab_width),
-            4.0 * n_units * width * (16 + sides * (job.neighborhood.neighbor_rate > 0)),
+            4.0 * n_units * width * (8 + sides * (job.neighborhood.neighbor_rate > 0)),
             (3 * n_units * SLAB + 2 * sides) * sizeof(real),
         )
     return means
@@ -70,26 +72,25 @@ def smoothed_means(
 cdef void smooth_slab(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Smoothing* job = <Smoothing*>argument
     cdef Py_ssize_t unit, first = chunk * job.slab_width, n_units = job.n_rows * job.n_columns
-    cdef Py_ssize_t n = min(job.slab_width, job.width - first), step = 2 * n if job.gaps else n + 1
+    cdef Py_ssize_t n = min(job.slab_width, job.width - first), n_counts = n if job.gaps else 1
+    cdef Py_ssize_t step = job.n_totals
+    cdef const real* sums = job.totals + first
+    cdef const real* counts = job.totals + job.width + job.gaps * first
     cdef real* own = <real*>worker.scratch
     cdef real* smoothed = own + n_units * SLAB
-    cdef const real* totals
-    for unit in range(n_units):
-        totals = job.totals + unit * job.n_totals
-        memcpy(own + unit * step, totals + first, n * sizeof(real))
-        memcpy(
-            own + unit * step + n, totals + job.width + job.gaps * first, (step - n) * sizeof(real)
-        )
     if job.neighborhood.neighbor_rate:
-        memcpy(smoothed, own, n_units * step * sizeof(real))
-        rescale(smoothed, 1 - job.neighborhood.neighbor_rate, n_units * step)
+        for unit in range(n_units):
+            copy_vector(own + unit * (n + n_counts), sums + unit * step, n)
+            copy_vector(own + unit * (n + n_counts) + n, counts + unit * step, n_counts)
+        sums, counts, step = smoothed, smoothed + n, n + n_counts
+        add_scaled(smoothed, own, -job.neighborhood.neighbor_rate, own, n_units * step)
         add_neighbors(job, smoothed, own, step, smoothed + n_units * SLAB, worker)
-        own = smoothed
     for unit in range(n_units):
         if job.itemsize == 4:
-            divide(job, <float*>job.after, own + unit * step, unit, first, n)
+            divide(job, <float*>job.after, sums, counts, unit * job.width + first, first, n)
         else:
-            divide(job, <double*>job.after, own + unit * step, unit, first, n)
+            divide(job, <double*>job.after, sums, counts, unit * job.width + first, first, n)
+        sums, counts = sums + step, counts + step
 
 
 cdef void add_neighbors(
@@ -145,16 +146,25 @@ cdef inline double weight(const Smoothing* job, double apart) noexcept nogil:
 
 
 cdef inline void divide(
-    const Smoothing* job, value* means, real* sums, Py_ssize_t unit, Py_ssize_t first, Py_ssize_t n
+    const Smoothing* job, value* means, const real* sums, const real* counts, Py_ssize_t start,
+    Py_ssize_t first, Py_ssize_t n,
 ) noexcept nogil:
-    cdef Py_ssize_t j, start = unit * job.width + first
-    cdef const value* before = <const value*>job.before + start
-    cdef real[SLAB] counts
-    for j in range(n):
-        counts[j] = sums[n + j] if job.gaps else sums[n]
-    for j in range(n):
-        sums[j] /= counts[j]
-    for j in range(n if job.factor else 0):
-        sums[j] = sums[j] / job.factor[first + j] + job.offset[first + j]
-    for j in range(n):
-        means[start + j] = <value>sums[j] if counts[j] else before[j]
+    """n means, which go to `start` and are those of the columns from `first` on."""
+    cdef real[SLAB] exact
+    cdef value[SLAB] rounded
+    cdef Py_ssize_t j = 0
+    cdef vec mean
+    while j < n:
+        mean = load_upto(counts + j, n - j) if job.gaps else splat(counts[0])
+        mean = load_upto(sums + j, n - j) / mean
+        if job.factor:
+            mean /= load_upto(job.factor + first + j, n - j)
+            mean += load_upto(job.offset + first + j, n - j)
+        store(exact + j, mean)
+        j += LANES
+    for j in range(padded(n)):
+        rounded[j] = <value>exact[j]
+    memcpy(means + start, rounded, n * sizeof(value))
+    for j in range(n if job.gaps or not counts[0] else 0):
+        if not counts[j * job.gaps]:
+            means[start + j] = (<const value*>job.before)[start + j]
