@@ -24,6 +24,9 @@ def linear(X, y, rng):
     k = n_components(X, rng)
     ours, peer = UpPropagation(k, standardize=False), PCA(k)
     yield Race("linear fit", partial(ours.fit, X), "PCA", partial(peer.fit, X))
+    for solver in ["randomized", "covariance_eigh"][: 1 + (X.shape[1] <= 1000)]:
+        other = partial(PCA(k, svd_solver=solver).fit, X)
+        yield Race("linear fit", partial(ours.fit, X), f"PCA, {solver}", other, has_reference=False)
     for method in "transform", "score_samples":
         calls = (partial(getattr(model, method), X) for model in (ours, peer))
         yield Race(f"linear {method}", next(calls), "PCA", next(calls))
@@ -66,4 +69,6 @@ def classifier(X, y, rng):
     ours = UpPropagationClassifier(random_state=0)
     peer = QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.1)
     yield Race("classifier fit", partial(ours.fit, X, y), "QDA", partial(peer.fit, X, y))
-    yield Race("classifier predict", partial(ours.predict, X), "QDA", partial(peer.predict, X))
+    for method in "predict", "predict_proba":
+        calls = (partial(getattr(model, method), X) for model in (ours, peer))
+        yield Race(f"classifier {method}", next(calls), "QDA", next(calls))

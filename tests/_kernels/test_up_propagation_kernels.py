@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import kstest
 
 from fastnn._core.kernels import kernels
 from fastnn._core.network import Network, make_layout
@@ -145,6 +146,33 @@ def test_generation(build, dtype, rng):
         assert_twins("generation.generate", dtype, *network, codes, patterns.offset, patterns.gain)
         rule = codes[0], np.zeros((4, *codes.shape), dtype), 0.01, 0.2, rng.random() < 0.5
         assert_twins("generation.descend", dtype, *network, patterns, *rule)
+
+
+def test_noise_is_gaussian(build, dtype, rng, team):
+    for shape in (1, 1), (3, 7), (900, 5):
+        rows, deviations = rng.random(shape).astype(dtype), rng.random(shape[1]).astype(dtype)
+        assert_twins("generation.add_noise", dtype, rows, deviations, 2**62 - 1)
+    rows = np.zeros((50, 2048), dtype)
+    kernels("generation", dtype).add_noise(rows, np.ones(2048, dtype), 0, team)
+    assert kstest(rows.ravel(), "norm").pvalue > 0.01
+    assert np.abs(np.corrcoef(rows) - np.eye(50)).max() < 0.1
+
+
+def test_gaps(build, dtype, rng):
+    for n in SIZES:
+        patterns, m = random_patterns(rng, rng.choice([1, 50, 700]), n, dtype), rng.choice(SIZES)
+        X, factor = patterns.X, (rng.normal(size=(n, m)) / np.sqrt(n + m)).astype(dtype)
+        assert_twins("gaps.sum_over_known", dtype, X, patterns.gain)
+        assert_twins("gaps.take_rows", dtype, X, rng.integers(len(X), size=rng.choice(SIZES)))
+        for factors in (factor, factor.T.copy()), (factor @ factor.T, None):
+            guesses = rng.random(X.shape).astype(dtype)
+            assert_twins("gaps.correct_guesses", dtype, patterns, guesses, *factors, 0.5, 3)
+
+
+def test_probabilities(build, dtype, rng):
+    for n_classes in SIZES:
+        scores = 1e6 + rng.choice([1, 900]) * rng.normal(size=(rng.choice([1, 300]), n_classes))
+        assert_twins("weighing.probabilities", dtype, scores)
 
 
 def hard_matrices(rng, n):

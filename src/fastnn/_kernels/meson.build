@@ -12,6 +12,7 @@ vector_modules = [
   'common/searches',
   'common/triangles',
   'generative/eigen',
+  'generative/gaps',
   'generative/generation',
   'generative/inversion',
   'generative/learning',

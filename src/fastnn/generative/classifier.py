@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
 
@@ -28,8 +27,8 @@ from fastnn._core.validation import (
 )
 from fastnn.generative.encoding import N_COSTS
 from fastnn.generative.evidence import class_costs
+from fastnn.generative.rules import RULES as MODEL_RULES
 from fastnn.generative.teaching import Teaching
-from fastnn.generative.up_propagation import RULES as MODEL_RULES
 from fastnn.generative.up_propagation import UpPropagation
 
 RULES = {
@@ -121,8 +120,8 @@ class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """The probability of each class, in the order of `classes_`."""
-        with self._scoring(X) as (scores, dtype, _):
-            return softmax(scores, axis=1).astype(dtype, copy=False)
+        with self._scoring(X) as (scores, dtype, team):
+            return kernels("weighing", dtype).probabilities(scores, team).astype(dtype, copy=False)
 
     def predict(self, X: ArrayLike) -> Array:
         """The class with the highest score."""

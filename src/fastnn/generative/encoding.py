@@ -15,7 +15,7 @@ from fastnn._core.types import Array
 from fastnn._core.validation import check_finite_samples, check_result
 from fastnn.generative import fitted
 from fastnn.generative.linear import LinearNetworks, need_no_search
-from fastnn.generative.patterns import row_batches
+from fastnn.generative.patterns import row_batches, rows_with_gaps, take_rows
 from fastnn.generative.prior import Prior
 
 N_COSTS = 4
@@ -72,7 +72,6 @@ def _completed(results: Array, X: Array, search: Callable[[Array], Array], team:
     """The results of a linear network, with those of a search for the rows that got none."""
     table = results.reshape(len(X), -1)
     if not kernels("columns", table.dtype).all_finite(table, False, team):
-        left = np.flatnonzero(~np.isfinite(table).all(axis=1))
-        for batch in row_batches(len(left), X.shape[1]):
-            results[left[batch]] = search(X[left[batch]])
+        for batch in row_batches(np.flatnonzero(rows_with_gaps(table, team)), X.shape[1]):
+            results[batch] = search(take_rows(X, batch, team))
     return results

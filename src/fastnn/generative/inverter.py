@@ -14,7 +14,7 @@ from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
 from fastnn.competitive.space import EUCLIDEAN
-from fastnn.generative.patterns import Patterns, rows_with_gaps, spread_rows
+from fastnn.generative.patterns import Patterns, rows_with_gaps, spread_rows, take_rows
 from fastnn.generative.prior import Prior, definite
 
 FLOOR = 0.04  # of a column's mean squared slope
@@ -52,8 +52,11 @@ class Inverter:
         codes, gaps = self._start(patterns), rows_with_gaps(patterns.X, self.team)
         losses = np.empty(len(codes), codes.dtype)
         for rows, has_gaps in (np.flatnonzero(gaps), True), (np.flatnonzero(~gaps), False):
-            if len(rows):
-                codes[rows], losses[rows] = self._best_of_starts(patterns, rows, codes, has_gaps)
+            if len(rows) == len(codes):
+                codes, losses = self._best_of_starts(patterns, rows, codes, has_gaps)
+            elif len(rows):
+                starts = take_rows(codes, rows, self.team)
+                codes[rows], losses[rows] = self._best_of_starts(patterns, rows, starts, has_gaps)
         if not (np.isfinite(codes).all() and np.isfinite(losses).all()):
             raise ValueError(f"X is too far from the training data to be encoded in {codes.dtype}.")
         return codes, losses
@@ -66,7 +69,7 @@ class Inverter:
         images = self.network.propagate(anchors, self.team)
         space = EUCLIDEAN, patterns.offset, patterns.gain
         units, _ = kernels("winners", images.dtype).nearest(patterns.X, space, images, 1, self.team)
-        return anchors[units[:, 0]]
+        return anchors.take(units[:, 0], axis=0)
 
     def search(self, has_gaps: bool, guess: bool) -> Search:
         """A whole row is held only by the penalty; one with gaps needs the codes' distribution."""
@@ -130,16 +133,15 @@ class Inverter:
         return (slopes @ slopes.T) / np.outer(steps, steps).astype(float) / len(probes)
 
     def _best_of_starts(
-        self, patterns: Patterns, rows: Array, first_codes: Array, has_gaps: bool
+        self, patterns: Patterns, rows: Array, best: Array, has_gaps: bool
     ) -> tuple[Array, Array]:
         invert = kernels("inversion", patterns.X.dtype).invert
         search = self.search(has_gaps, self._can_guess)
-        best = first_codes[rows]
         best_losses, best_costs = invert(*self.network, patterns, rows, best, search, self.team)
         for number in range(1, min(self.n_starts, len(self.anchors))):
             if search.floor is not None:
                 search = self.search(has_gaps, guess=False)
-            codes = self._start(patterns, number)[rows]
+            codes = take_rows(self._start(patterns, number), rows, self.team)
             losses, costs = invert(*self.network, patterns, rows, codes, search, self.team)
             won = costs < best_costs
             best[won], best_losses[won], best_costs[won] = codes[won], losses[won], costs[won]

@@ -38,22 +38,21 @@ def spread_rows(array: Array, most: int, weights: Array | None = None) -> Array:
     return array.take(edges.searchsorted((np.arange(n) + 0.5) / n * edges[-1]), axis=0)
 
 
-def row_batches(n_rows: int, n_columns: int) -> Iterator[slice]:
-    """Slices small enough for work on them to stay in cache."""
+def row_batches(rows: Array, n_columns: int) -> Iterator[Array]:
+    """Parts of a list of rows, small enough for work on them to stay in cache."""
     size = max(256, VALUES_AT_A_TIME // n_columns)
-    return (slice(start, start + size) for start in range(0, n_rows, size))
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def take_rows(X: Array, rows: Array, team: Team) -> Array:
+    return kernels("gaps", X.dtype).take_rows(X, rows, team)
 
 
 def rows_with_gaps(X: Array, team: Team) -> Array:
-    if kernels("columns", X.dtype).all_finite(X, False, team):
-        return np.zeros(len(X), bool)
-    return np.isnan(X.max(axis=1))
+    """Infinity counts as a gap here."""
+    return sum_over_known(X, np.ones(X.shape[1]), team) < X.shape[1]
 
 
 def sum_over_known(X: Array, values: Array, team: Team) -> Array:
     """For each row, the sum of the columns' `values` where the row is not NaN."""
-    sums = np.full(len(X), values.sum())
-    gappy = np.flatnonzero(rows_with_gaps(X, team))
-    for batch in row_batches(len(gappy), X.shape[1]):
-        sums[gappy[batch]] = np.where(np.isnan(X[gappy[batch]]), 0, values).sum(axis=1)
-    return sums
+    return kernels("gaps", X.dtype).sum_over_known(X, values.astype(X.dtype), team)

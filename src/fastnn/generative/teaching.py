@@ -16,7 +16,7 @@ from fastnn.generative.contest import BATCH_ROWS, Contestant, close_pairs, fine_
 from fastnn.generative.encoding import N_COSTS
 from fastnn.generative.evidence import class_costs, weigh_costs
 from fastnn.generative.fitting import MOST_ANCHORS, Fit
-from fastnn.generative.patterns import Patterns, spread_rows
+from fastnn.generative.patterns import Patterns, spread_rows, take_rows
 from fastnn.generative.view import View, choose_view, fill_empty
 
 CLASS_SIGNAL = 4.0  # the value of a row's own class variable; the others are 0
@@ -88,7 +88,7 @@ class Teaching:
         model.random_state, model.n_features_in_ = int(self.rng.integers(2**31)), self.X.shape[1]
         X, weights = self.X, self.weights
         if rows is not None:
-            X, weights = X.take(rows, axis=0), None if weights is None else weights[rows]
+            X, weights = take_rows(X, rows, self.team), None if weights is None else weights[rows]
         Fit(model, X, weights, self.team, view=view, clamped=clamped).train()
         return model
 

@@ -14,8 +14,7 @@ from fastnn._core import parameters as rule
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.linear_maps import require_fitted
-from fastnn._core.manufactured import AUGMENT, Augment
-from fastnn._core.network import ACTIVATION, LAYER_RULES
+from fastnn._core.manufactured import Augment
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, serial_blas, thread_team
 from fastnn._core.types import Array, Callback, Seed
@@ -30,29 +29,10 @@ from fastnn._core.validation import (
 from fastnn.generative import fitted
 from fastnn.generative.encoding import encode, mixed_costs
 from fastnn.generative.fitting import Fit
+from fastnn.generative.generation import generate, sample
 from fastnn.generative.imputation import impute
 from fastnn.generative.patterns import sum_over_known
-from fastnn.generative.prior import Prior
-
-INVERSION_RULES = LAYER_RULES | {
-    "n_starts": rule.AUTO | rule.integer(1),
-    "inversion_max_iter": rule.integer(0),
-    "inversion_tol": rule.NON_NEGATIVE,
-    "positive": rule.BOOLEAN,
-}
-RULES = INVERSION_RULES | {
-    "n_components": rule.NONE | rule.integer(1),
-    "output_activation": rule.AUTO | ACTIVATION,
-    "solver": rule.one_of("auto", "adam", "armijo", "online"),
-    "alpha": rule.AUTO | rule.NON_NEGATIVE,
-    "code_alpha": rule.AUTO | rule.NON_NEGATIVE,
-    "standardize": rule.AUTO | rule.BOOLEAN,
-    "augment": AUGMENT,
-    "init": rule.one_of("pca", "random") | rule.WEIGHTS,
-    "learning_rate": rule.AUTO | rule.POSITIVE,
-    "batch_size": rule.one_of("auto", None) | rule.integer(1),
-    "schedule_epochs": rule.NONE | rule.integer(1),
-}
+from fastnn.generative.rules import INVERSION_RULES, RULES
 
 
 @lazy_on_dask
@@ -238,11 +218,7 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         with thread_team(self.n_threads) as team:
             if not kernels("columns", codes.dtype).all_finite(codes, False, team):
                 raise ValueError("X contains NaN or infinity.")
-            network = fitted.fitted_network(self, codes.dtype)
-            scaling = (part.astype(codes.dtype) for part in fitted.fitted_scaling(self))
-            generate = kernels("generation", codes.dtype).generate
-            rows, finite = generate(*network, codes, *scaling, team)
-            return rows if finite else check_result(rows)
+            return generate(self, codes, team)
 
     def impute(self, X: ArrayLike) -> Array:
         """A copy of X in which each NaN is replaced by the model's best guess."""
@@ -281,16 +257,13 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         rule.integer(1).check("n_samples", n_samples)
         rng = make_rng(self.random_state if random_state is None else random_state)
         require_fitted(self, "coefs_")
-        require_memory(8 * n_samples * self.n_features_in_, "Sampling", "Lower n_samples.")
-        anchors = check_array(self.anchors_, dtype=FLOATS, input_name="anchors_")
-        with serial_blas():
-            mean, root = Prior.of(anchors)
-            codes = mean + rng.standard_normal((n_samples, len(mean))) @ root.T
-        codes = np.maximum(codes, 0) if self.positive else codes
-        rows = self.inverse_transform(codes.astype(anchors.dtype))
-        if noise:
-            rows += rng.standard_normal(rows.shape) * np.sqrt(self.noise_variance_) * self.scale_
-        return check_result(rows)
+        require_memory(
+            8 * n_samples * (self.n_features_in_ + 2 * self.n_components_),
+            "Sampling",
+            "Lower n_samples.",
+        )
+        with thread_team(self.n_threads) as team, serial_blas():
+            return sample(self, n_samples, noise, rng, team)
 
     def inversion_path(
         self, X: ArrayLike, n_steps: int = 1000, step_size: float | None = None

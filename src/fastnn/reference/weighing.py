@@ -1,8 +1,12 @@
-"""The cross-entropy of class scores that are weighted sums of costs."""
+"""Class scores that are weighted sums of costs: their probabilities, and cross-entropy."""
 
 from scipy.special import logsumexp, softmax
 
 from fastnn._core.types import Array
+
+
+def probabilities(scores: Array, team: object) -> Array:
+    return softmax(scores, axis=1)
 
 
 def cross_entropy(

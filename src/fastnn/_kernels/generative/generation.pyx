@@ -2,9 +2,13 @@
 
 import numpy as np
 
+from libc.math cimport log, sqrt
+from libc.stdint cimport uint64_t
+
 from fastnn._kernels.common.stack cimport (
     Stack, activate, block_rows, forward, last_layer, make_stack, transpose_weights,
 )
+from fastnn._kernels.common.streams cimport draw
 from fastnn._kernels.generative.patterns cimport (
     Block, Patterns, block_size, explain, make_block, read_patterns,
 )
@@ -16,6 +20,7 @@ from fastnn._kernels.team cimport Team, Worker, interrupted
 
 cdef enum:
     PATH_ROWS = 24
+    RUN = 2048
 
 
 cdef struct Generation:
@@ -70,6 +75,43 @@ cdef void generate_block(void* argument, Py_ssize_t chunk, Worker* worker) noexc
             j += LANES
     if not all_finite(job.rows + first * n, n_rows * n):
         (<Generation*>argument).finite = False
+
+
+cdef struct Noise:
+    real* values
+    const real* deviations
+    Py_ssize_t size, n_columns
+    uint64_t seed
+
+
+def add_noise(real[:, ::1] rows, const real[::1] deviations, uint64_t seed, Team team not None):
+    """Gaussian noise, by Marsaglia's polar method. Each run of values has a stream of its own."""
+    cdef Py_ssize_t n = rows.shape[1]
+    cdef Noise job = Noise(&rows[0, 0], &deviations[0], rows.shape[0] * n, n, seed)
+    with nogil:
+        team.run(add_to_run, &job, ceil_div(job.size, RUN), 300.0 * job.size, 0)
+
+
+cdef void add_to_run(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Noise job = (<Noise*>argument)[0]
+    cdef Py_ssize_t i, n = 0, first = chunk * RUN, size = min(<Py_ssize_t>RUN, job.size - first)
+    cdef Py_ssize_t column = first % job.n_columns
+    cdef uint64_t bits, stream = job.seed + chunk
+    cdef double[RUN] points
+    cdef double square
+    stream = draw(&stream)
+    while n < size:
+        bits = draw(&stream)
+        points[n] = (<int>bits + 0.5) / 2147483648.0
+        points[n + 1] = (<int>(bits >> 32) + 0.5) / 2147483648.0
+        n += 2 * (points[n] * points[n] + points[n + 1] * points[n + 1] < 1)
+    for i in range(0, n, 2):
+        square = points[i] * points[i] + points[i + 1] * points[i + 1]
+        square = sqrt(-2 * log(square) / square)
+        points[i], points[i + 1] = square * points[i], square * points[i + 1]
+    for i in range(size):
+        job.values[first + i] += job.deviations[column] * points[i]
+        column = column + 1 if column + 1 < job.n_columns else 0
 
 
 cdef struct Descent:

@@ -1,4 +1,4 @@
-"""The cross-entropy of class scores that are weighted sums of four costs."""
+"""Class scores that are weighted sums of four costs: their probabilities, and cross-entropy."""
 
 import numpy as np
 
@@ -6,8 +6,55 @@ from libc.math cimport INFINITY, log
 
 from fastnn._kernels.common.functions cimport vexp
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, load_upto, real, real_dtype, splat, store, vec, vmax, vsum,
+    LANES, ceil_div, load_upto, real, real_dtype, splat, store, store_upto, vec, vmax, vsum,
 )
+from fastnn._kernels.team cimport Team, Worker
+
+cdef enum:
+    BLOCK = 256
+
+
+cdef struct Softmax:
+    const double* scores
+    real* out
+    Py_ssize_t n_rows, n_classes
+
+
+def probabilities(const double[:, ::1] scores, Team team not None):
+    result = np.empty((scores.shape[0], scores.shape[1]), real_dtype())
+    cdef real[:, ::1] out = result
+    cdef Softmax job = Softmax(&scores[0, 0], &out[0, 0], scores.shape[0], scores.shape[1])
+    with nogil:
+        team.run(
+            softmax_block, &job, ceil_div(job.n_rows, BLOCK), 80.0 * job.n_rows * job.n_classes,
+            BLOCK * job.n_classes * sizeof(real),
+        )
+    return result
+
+
+cdef void softmax_block(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Softmax job = (<Softmax*>argument)[0]
+    cdef Py_ssize_t i, j, n = job.n_classes
+    cdef Py_ssize_t rows = min(<Py_ssize_t>BLOCK, job.n_rows - chunk * BLOCK)
+    cdef const double* scores = job.scores + chunk * BLOCK * n
+    cdef real* out = job.out + chunk * BLOCK * n
+    cdef real* powers = <real*>worker.scratch
+    cdef double top, total
+    for i in range(rows):
+        top = scores[i * n]
+        for j in range(i * n, (i + 1) * n):
+            top = max(top, scores[j])
+        for j in range(i * n, (i + 1) * n):
+            powers[j] = scores[j] - top
+    for i in range(ceil_div(rows * n, LANES)):
+        j = i * LANES
+        store_upto(powers + j, vexp(load_upto(powers + j, rows * n - j)), rows * n - j)
+    for i in range(rows):
+        total = 0
+        for j in range(i * n, (i + 1) * n):
+            total += powers[j]
+        for j in range(i * n, (i + 1) * n):
+            out[j] = powers[j] * (1 / total)
 
 
 def cross_entropy(
