@@ -78,17 +78,14 @@ def adam_settings(
 ) -> AdamSettings:
     """A given learning rate is the weights'; one below the default slows the codes alike."""
     if len(layout) == 1:
-        rate, code_rate, betas = (
-            0.0105 * steepness / math.sqrt(n_batches),
-            0.135,
-            (0.89, 0.76, 0.035),
-        )
+        rate, code_rate = 0.0105 * steepness / math.sqrt(n_batches), 0.135
+        averaging = 0.89, 0.76, 0.035
     else:
-        rate, code_rate, betas = 0.03, 0.3, (0.9, 0.99, 0)
+        rate, code_rate, averaging = 0.03, 0.3, (0.9, 0.99, 0)
     if model.learning_rate != "auto" and model.solver_ == "adam":
         rate, code_rate = model.learning_rate, code_rate * min(1, model.learning_rate / rate)
-    penalties = model.alpha_, model.code_alpha_
-    return AdamSettings(rate, code_rate, 0, *betas, *penalties, bool(model.positive), n_clamped)
+    penalties, positive = (model.alpha_, model.code_alpha_), bool(model.positive)
+    return AdamSettings(rate, code_rate, 0, *averaging, *penalties, positive, n_clamped)
 
 
 def step_size(model: Any, layout: Array, steepness: float) -> float:

@@ -18,14 +18,14 @@ from fastnn._core.validation import as_counts, check_result, check_shaped, make_
 from fastnn.generative import defaults, fitted
 from fastnn.generative.inverter import Search
 from fastnn.generative.patterns import Patterns, spread_rows
-from fastnn.generative.principal import Components, principal_components, project
+from fastnn.generative.principal import principal_components, project
 from fastnn.generative.solvers import (
     Training,
     adam_epochs,
     armijo_epochs,
     online_epochs,
 )
-from fastnn.generative.start import starting_network
+from fastnn.generative.start import principal_start
 from fastnn.generative.view import View, choose_view, fill_empty
 
 MOST_ANCHORS = 2048
@@ -125,16 +125,14 @@ class Fit:
         model.solver_ = "pca" if exact and not self.stream else self._solver()
         components = principal_components(centred, k, model.solver_ == "pca", model.rng_, self.team)
         total = columns.weight.dot((columns.deviation / model.scale_) ** 2)
-        self.pca_loss = max(0, total / n_rows - components.variances.sum()) / 2
+        self.pca_loss = max(0, float(total / n_rows - components.variances.sum())) / 2
         residual = 2 * self.pca_loss / X.shape[1]
-        model.alpha_, model.code_alpha_ = defaults.penalties(
-            model, layout, residual, missing, n_rows
-        )
+        penalties = defaults.penalties(model, layout, residual, missing, n_rows)
+        model.alpha_, model.code_alpha_ = penalties
         model.noise_variance_ = max(residual, LEAST_NOISE)
         sharpen = len(layout) == 1 and fitted.saturates(model) and not given
-        self.state.update(
-            steepness=view.steepness, saturation=view.saturation, progress={"sharpen": sharpen}
-        )
+        self.state = {"augment_seed": self.state["augment_seed"], "progress": {"sharpen": sharpen}}
+        self.state.update(steepness=view.steepness, saturation=view.saturation)
         start_history(model)
 
         if model.solver_ == "pca":
@@ -142,7 +140,8 @@ class Fit:
         elif given:
             self._set_run(*self._given_start())
         else:
-            self._set_run(*self._principal_start(layout, centred, components, view))
+            start = model, layout, view, centred, components, self.clamped
+            self._set_run(*principal_start(*start, self.team))
 
     def _publish_components(self, centred: Patterns, axes: Array) -> None:
         """The codes are PCA's scores, in the data's units if the columns share a scale."""
@@ -157,25 +156,6 @@ class Fit:
     def _one_epoch(self) -> Epochs:
         yield self.pca_loss
         return "converged"
-
-    def _principal_start(
-        self, layout: Array, centred: Patterns, components: Components, view: View
-    ) -> tuple[Network, Array]:
-        model, (axes, variances) = self.model, components
-        # The solvers want codes of unit variance.
-        spread = np.sqrt(np.maximum(variances, 1e-3 * (variances[0] or 1)))
-        codes = project(centred, axes.T / spread, self.team)
-        images = view.steepness * spread[:, None] * axes
-        mean = view.steepness * ((self.columns.mean - view.offset) / view.scale - view.middle)
-        if model.init == "random":
-            codes = model.rng_.standard_normal(codes.shape, codes.dtype)
-            images = 0.01 * model.rng_.standard_normal(images.shape)
-        if model.positive:
-            floor = codes.min(axis=0)
-            codes, mean = codes - floor, mean + floor @ images
-        if self.clamped.size:
-            codes = np.hstack([codes, self.clamped], dtype=codes.dtype)
-        return starting_network(layout, codes, images, mean, model.rng_, self.team), codes
 
     def _given_start(self) -> tuple[Network, Array]:
         model, dtype = self.model, self.X.dtype

@@ -29,17 +29,13 @@ class LinearNetworks:
 
     def __init__(self, models: list[Any], X: Array, team: Team) -> None:
         self.models, self.team = models, team
-        n_models, k, n = len(models), models[0].n_components_, X.shape[1]
+        k, n = models[0].n_components_, X.shape[1]
         _, self.scale = fitted.fitted_scaling(models[0])
-        coefs = check_shaped("coefs_", [m.coefs_[0] for m in models], (n_models, k, n), float)
-        centres = check_shaped(
-            "intercepts_", [m.intercepts_[0] for m in models], (n_models, n), float
-        )
-        self.patterns = Patterns.scaled(X, centres[0], self.scale)
-        self.slopes, self.centres = (
-            coefs / self.scale,
-            (centres - self.patterns.offset) / self.scale,
-        )
+        coefs, centres = zip(*((m.coefs_[0], m.intercepts_[0]) for m in models), strict=True)
+        self.slopes = check_shaped("coefs_", coefs, (None, k, n), float) / self.scale
+        places = check_shaped("intercepts_", centres, (None, n), float)
+        self.patterns = Patterns.scaled(X, places[0], self.scale)
+        self.centres = (places - self.patterns.offset) / self.scale
         ridges = np.multiply.outer([fitted.inversion_penalty(m) for m in models], np.eye(k))
         self.curvatures = definite(self.slopes @ self.slopes.mT + ridges, 0)
         self.encoders = self.slopes.mT @ np.linalg.inv(self.curvatures)
@@ -51,10 +47,10 @@ class LinearNetworks:
     def costs(self, mix: Array, biases: Array) -> Array:
         """As `mixed_costs`."""
         k, dtype = self.slopes.shape[1], self.patterns.X.dtype
-        priors = Prior.of(
-            [check_shaped("anchors_", m.anchors_, (None, k), float) for m in self.models]
-        )
-        precision = 1 / np.array([fitted.noise_variance(model) for model in self.models])
+        anchors = [check_shaped("anchors_", m.anchors_, (None, k), float) for m in self.models]
+        priors = Prior.of(anchors)
+        noise = np.array([fitted.noise_variance(model) for model in self.models], float)
+        widths = np.log(self.scale).sum() + len(self.scale) / 2 * np.log(2 * np.pi * noise)
         # Codes may be in the data's units, whose squares need not fit in float32.
         unit = self.curvatures.max(axis=(1, 2), keepdims=True) ** -0.5
         encoders, whiteners = self.encoders / unit, np.linalg.inv(priors.root).mT
@@ -65,10 +61,7 @@ class LinearNetworks:
         )
         kinds = np.zeros((len(self.models), 4, 4))  # as sums of the kernel's terms
         kinds[:, 0, 0], kinds[:, 1, 1] = 0.5, unit.ravel() ** 2
-        kinds[:, 2, 0] = precision / 2
-        kinds[:, 2, 3] = np.log(self.scale).sum() + len(self.scale) / 2 * np.log(
-            2 * np.pi / precision
-        )
+        kinds[:, 2, 0], kinds[:, 2, 3] = 0.5 / noise, widths
         kinds[:, 3, 2], kinds[:, 3, 3] = 0.5, priors.least_cost
         mixes = mix @ kinds
         mixes[:, :, 3] += biases[:, None]

@@ -71,7 +71,7 @@ def adam_epochs(
     If the cost stops falling, the cooling comes early, and takes as long as training has so far.
 
     One saturating layer ends with far steeper outputs than PCA gives it. To sharpen them, the first
-    epochs let its weights grow, and let errors leak past the outputs that saturate too soon.
+    epochs shrink its weights and let them grow, and let errors leak past saturated outputs.
     """
     adam_epoch = kernels("learning", run.codes.dtype).adam_epoch
     moments = run.moments("moments", run.network.weights), run.moments("code_moments", run.codes)

@@ -1,15 +1,45 @@
 """A network that begins where principal components end, so that it meets no plateau."""
 
+from typing import Any
+
 import numpy as np
 
 from fastnn._core.matrices import cholesky, gram, product
 from fastnn._core.network import Network
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn.generative.patterns import spread_rows
+from fastnn.generative.patterns import Patterns, spread_rows
+from fastnn.generative.principal import Components, project
+from fastnn.generative.view import View
 
 
-def starting_network(
+def principal_start(
+    model: Any,
+    layout: Array,
+    view: View,
+    centred: Patterns,
+    components: Components,
+    clamped: Array,
+    team: Team,
+) -> tuple[Network, Array]:
+    """The network, and codes of unit variance followed by the `clamped` variables."""
+    axes, variances = components
+    spread = np.sqrt(np.maximum(variances, 1e-3 * (variances[0] or 1)))
+    codes = project(centred, axes.T / spread, team)
+    images = view.steepness * spread[:, None] * axes
+    mean = view.steepness * ((centred.offset - view.offset) / view.scale - view.middle)
+    if model.init == "random":
+        codes = model.rng_.standard_normal(codes.shape, codes.dtype)
+        images = 0.01 * model.rng_.standard_normal(images.shape)
+    if model.positive:
+        floor = codes.min(axis=0)
+        codes, mean = codes - floor, mean + floor @ images
+    if clamped.size:
+        codes = np.hstack([codes, clamped], dtype=codes.dtype)
+    return _network_like(layout, codes, images, mean, model.rng_, team), codes
+
+
+def _network_like(
     layout: Array, codes: Array, images: Array, mean: Array, rng: np.random.Generator, team: Team
 ) -> Network:
     """A network whose last net input is close to `codes @ images + mean`.
