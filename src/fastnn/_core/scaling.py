@@ -46,7 +46,8 @@ class Columns(NamedTuple):
 
 def describe_columns(X: Array, team: Team, sample_weight: Array | None = None) -> Columns:
     # Sums about a row of the data keep their precision far from the origin.
-    origin = np.nan_to_num(X[0 if sample_weight is None else sample_weight.argmax()]).astype(float)
+    origin = X[0 if sample_weight is None else sample_weight.argmax()].astype(float)
+    origin[np.isnan(origin)] = 0
     weight, first, second, low, high = kernels("columns", X.dtype).column_sums(
         X, sample_weight, origin, team
     )
