@@ -301,6 +301,16 @@ def test_fields_stay_exact_beyond_single_precision():
     assert memory.energy(np.ones((1, 8200))) == -2049 * 8199 / 2
 
 
+def test_energies_stay_exact_at_the_limit_of_single_precision():
+    memory = Hopfield("hebb").fit(np.ones((32_767, 511), bool))
+    assert memory.energy(np.ones((1, 511))) == -32_767 * 510 / 2
+
+
+def test_storkey_refuses_weights_that_overflow(rng, dtype):
+    with pytest.raises(ValueError, match="far too many"):
+        Hopfield("storkey").fit(signs(rng, 20_000, 60 if dtype == "f4" else 9).astype(dtype))
+
+
 @overloaded
 def test_predict_has_one_order_and_recall_one_per_probe(rng):
     memory = Hopfield("hebb", random_state=0).fit(signs(rng, 30, 100))

@@ -1,7 +1,7 @@
 """The Hopfield network."""
 
 import warnings
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,45 +26,18 @@ from fastnn._core.validation import check_shaped, make_rng, require_memory
 from fastnn.associative import storage
 from fastnn.associative.coding import Coding, check_binary
 from fastnn.associative.memory import Memory, stored_patterns
+from fastnn.associative.recall import FIXED_POINT, TWO_CYCLE, Recall
 
 RULES = {
     "rule": one_of("auto", "hebb", "storkey", "projection"),
     "update": one_of("async", "sync"),
     "self_connections": BOOLEAN,
 }
-FIXED_POINT, TWO_CYCLE = 1, 2
 KINDS = np.array(["stored", "reversed", "mixture", "other"])
 
 
 class UnstablePatternWarning(UserWarning):
     """A stored pattern is not a fixed point, so it cannot be recalled exactly."""
-
-
-class Recall(NamedTuple):
-    """What `Hopfield.recall` returns; each array has a row per probe.
-
-    Attributes
-    ----------
-    states : ndarray of shape (n_probes, n_neurons)
-        The last states, in the coding of the probes.
-    n_sweeps : ndarray of int
-        Updates of all neurons that were made: 0 for a probe that is stable already.
-    converged : ndarray of bool
-        Whether the state is a fixed point. Always False above zero temperature.
-    cycled : ndarray of bool
-        Whether synchronous updates ended in a cycle of two states.
-    state_trace : ndarray of shape (n_probes, n_sweeps.max() + 1, n_neurons) or None
-        The probe, and the state after each sweep.
-    energy_trace : ndarray of shape (n_probes, n_sweeps.max() + 1) or None
-        The energies of those states.
-    """
-
-    states: Array
-    n_sweeps: Array
-    converged: Array
-    cycled: Array
-    state_trace: Array | None = None
-    energy_trace: Array | None = None
 
 
 @lazy_on_dask

@@ -72,7 +72,8 @@ def hebb(patterns: Array, team: Team) -> Memory:
 def storkey(patterns: Array, dtype: DTypeLike, team: Team, before: Memory | None) -> Memory:
     """w_ij += (p_i p_j - p_i h_ji - h_ij p_j) / n, where h_ij is the field at i without i and j."""
     n = patterns.shape[1]
-    W, diagonal, block = new_couplings(n, dtype), np.zeros(n, dtype), max(n // 2, STORKEY_RUN)
+    W, diagonal = new_couplings(n, dtype), np.zeros(n, dtype)
+    block = min(max(n // 2, STORKEY_RUN), 1024)  # patterns per pass over the weights
     if before is not None:
         W[:], diagonal[:] = before.couplings, before.self_couplings
     for start in range(0, len(patterns), block):

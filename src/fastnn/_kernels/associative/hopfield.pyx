@@ -23,7 +23,7 @@ from fastnn._kernels.common.products cimport Matrix, matrix
 from fastnn._kernels.common.views cimport at, part
 from fastnn._kernels.primitives.integers cimport vleast
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, load, real, real_dtype, rescale, splat, store, vec, vmin,
+    LANES, ceil_div, load, real, real_dtype, splat, store, vec, vmin,
 )
 from fastnn._kernels.team cimport Team, Worker
 
@@ -71,7 +71,8 @@ cdef void add_quadratic_forms(
             fields, part(states, 0, states.rows, 0, left), &couplings, left, <real*>worker.scratch,
             worker,
         )
-        rescale(room, 2, band.rows * band.columns if left else 0)
+        if left:
+            add_row_products(out, band, fields)
         add_table_product(
             fields, band, &couplings, left * states.columns + left, <real*>worker.scratch, worker
         )
