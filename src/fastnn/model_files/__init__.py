@@ -62,8 +62,9 @@ def save(
         raise ValueError(f"The model is inconsistent, and was not saved: {error}") from error
     for name in encoder.functions:
         warnings.warn(f"{name} is a function, which a model file does not hold.", stacklevel=2)
+    members: dict[str, Any] = {"header": json.dumps(header).encode(), **encoder.arrays}
     with replacing(Path(path)) as draft, draft.open("wb") as file:
-        np.savez(file, header=json.dumps(header).encode(), **encoder.arrays)
+        np.savez(file, **members)
         file.flush()
         os.fsync(file.fileno())
 
