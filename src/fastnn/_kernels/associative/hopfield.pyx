@@ -28,7 +28,7 @@ from fastnn._kernels.primitives.vectors cimport (
 from fastnn._kernels.team cimport Team, Worker
 
 cdef enum:
-    BAND = 128
+    BAND = 64
 
 
 def energies(network, states, double scale, Team team not None):
