@@ -144,5 +144,6 @@ class Inverter:
             codes = take_rows(self._start(patterns, number), rows, self.team)
             losses, costs = invert(*self.network, patterns, rows, codes, search, self.team)
             won = costs < best_costs
-            best[won], best_losses[won], best_costs[won] = codes[won], losses[won], costs[won]
+            best = np.where(won[:, None], codes, best)
+            best_losses, best_costs = np.where(won, (losses, costs), (best_losses, best_costs))
         return best, best_losses

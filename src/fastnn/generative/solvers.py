@@ -37,8 +37,11 @@ class Training:
     team: Team
 
     def order(self) -> Array:
-        n_rows = len(self.codes)
-        return self.rng.permutation(n_rows) if self.shuffle else np.arange(n_rows)
+        order = np.arange(len(self.codes))
+        if self.shuffle:
+            seed = int(self.rng.integers(2**62))
+            kernels("schedules", self.codes.dtype).shuffle(order, seed, self.team)
+        return order
 
     def moments(self, name: str, like: Array) -> Array:
         shape = (2, *like.shape)

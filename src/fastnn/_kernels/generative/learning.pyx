@@ -9,6 +9,7 @@ from libc.string cimport memcpy, memset
 
 from fastnn._kernels.common.adam cimport Adam, adam_at, adam_update
 from fastnn._kernels.common.buffers cimport allocate
+from fastnn._kernels.common.panels cimport prefetch
 from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix, transposed
 from fastnn._kernels.common.stack cimport (
     Layer, Stack, add_weight_gradient, block_rows, layer_size, make_stack, transpose_weights,
@@ -18,6 +19,7 @@ from fastnn._kernels.generative.patterns cimport (
 )
 from fastnn._kernels.primitives.vectors cimport (
     add_scaled, ceil_div, clip_at_zero, copy_vector, dot, optional, padded, real, rescale,
+    specialized_void,
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 
@@ -207,6 +209,8 @@ cdef void sum_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept n
             penalty += row_weight(&job.patterns, rows[i]) * square
             if job.row_costs:
                 job.row_costs[rows[i]] = block.costs[i] + job.code_alpha * square / 2
+            if job.order and first + most + i < end:
+                fetch_row(job, job.order[first + most + i])
             if scattered:
                 finish_codes(job, rows[i], job.n_free, block.gradients + i * k)
         if not scattered:
@@ -214,6 +218,22 @@ cdef void sum_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept n
         first += n
     job.losses[chunk] += loss
     job.penalties[chunk] += penalty
+
+
+cdef inline specialized_void fetch_row(Job* job, Py_ssize_t row) noexcept nogil:
+    """A shuffled row would keep the next block waiting for memory."""
+    cdef Py_ssize_t k = job.stack.n_in, n = job.stack.n_out
+    fetch(job.patterns.X + row * n, min(n, 128))
+    fetch(job.codes + row * k, k)
+    fetch(job.code_moments + row * k, k)
+    fetch(job.code_moments + (job.patterns.n_rows + row) * k, k)
+
+
+cdef inline specialized_void fetch(const real* x, Py_ssize_t n) noexcept nogil:
+    """Every cache line that whole vectors over x touch."""
+    cdef Py_ssize_t line
+    for line in range(1 + ceil_div(padded(n) * sizeof(real), 64)):
+        prefetch(<const char*>x + 64 * line)
 
 
 cdef void weigh_deltas(Job* job, const Py_ssize_t* rows, Py_ssize_t n, real* deltas) noexcept nogil:
