@@ -21,7 +21,7 @@ from fastnn._kernels.feedforward.examples cimport (
     Block, Examples, block_loss, block_size, fetch_block, fetch_targets, output_loss, place_block,
 )
 from fastnn._kernels.feedforward.front cimport (
-    Front, count_chunks, forward_from_nets, forward_part, front_size, gather_nets, plan_front,
+    MOST_CHUNKS, Front, count_chunks, forward_from_nets, forward_part, gather_nets, plan_front,
 )
 from fastnn._kernels.feedforward.head cimport has_narrow_head, run_with_narrow_head
 from fastnn._kernels.primitives.vectors cimport (
@@ -49,7 +49,7 @@ cdef struct Batch:
     Front front  # unused if it has one part
     real* handed_over
     Py_ssize_t stride  # of `handed_over`, from one chunk to the next
-    double[64][8] losses  # a cache line for each chunk
+    double[MOST_CHUNKS][8] losses  # a cache line for each chunk
 
 
 cdef inline double row_cost(const Stack* stack) noexcept nogil:
@@ -65,11 +65,13 @@ cdef inline Py_ssize_t plan_batch(Batch* batch) noexcept nogil:
     cdef Stack* stack = &batch.stack
     cdef Py_ssize_t rows = batch.rows, n_first = layer_size(stack.layers[0])
     cdef double blocks_over_gradient = <double>block_size(stack, rows) / stack.n_weights
-    batch.keeps_blocks = batch.rule != LOSS_ONLY and blocks_over_gradient < 2
+    cdef bint few_rows = rows <= min(stack.n_in // 4, 256)
     batch.front = plan_front(stack, &batch.examples, rows)
-    if batch.rule == LOSS_ONLY or 2 * n_first < stack.n_weights or stack.n_in < 4 * rows:
+    if batch.rule == LOSS_ONLY or 2 * n_first < stack.n_weights or not few_rows:
         batch.front.n_parts = 1
-    batch.keeps_blocks |= batch.front.n_parts > 1
+    batch.keeps_blocks = batch.rule != LOSS_ONLY and (
+        blocks_over_gradient < 2 or batch.front.n_parts > 1
+    )
     cdef double work = rows * _cost_of_rows_phase(batch) / COST_OF_A_CHUNK
     if batch.rule == LOSS_ONLY:
         batch.n_chunks, batch.stride = count_chunks(min(work, rows / 24.0)), 0

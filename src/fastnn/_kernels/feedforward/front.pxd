@@ -11,6 +11,9 @@ from fastnn._kernels.feedforward.examples cimport Block, Examples, fetch_inputs
 from fastnn._kernels.primitives.vectors cimport add_scaled, real
 from fastnn._kernels.team cimport chunk_start
 
+cdef enum:
+    MOST_CHUNKS = 64
+
 
 cdef struct Front:
     const Stack* stack
@@ -20,9 +23,9 @@ cdef struct Front:
 
 
 cdef inline Py_ssize_t count_chunks(double wanted) noexcept nogil:
-    """A power of two up to 64, to share evenly among the usual numbers of cores."""
+    """A power of two, to share evenly among the usual numbers of cores."""
     cdef Py_ssize_t n = 1
-    while 2 * n <= min(wanted, 64):
+    while 2 * n <= min(wanted, <double>MOST_CHUNKS):
         n *= 2
     return n
 

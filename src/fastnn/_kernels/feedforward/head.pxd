@@ -10,7 +10,7 @@ from fastnn._kernels.common.stack cimport (
 )
 from fastnn._kernels.feedforward.examples cimport Block, Examples, output_loss
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, less, load, load_first, real, specialized_void, splat, store, store_first, store_upto,
+    LANES, less, load, load_first, load_upto, real, specialized_void, splat, store, store_upto,
     vec, where,
 )
 
@@ -133,13 +133,13 @@ cdef inline specialized_void _strip(
     for v in range(width):
         for j in range(n):
             at, lanes = j * columns + first + v * LANES, last if v == width - 1 else LANES
-            weights[v][j], sums[v][j] = load_first(head.transposed + at, lanes), splat(0)
+            weights[v][j], sums[v][j] = load_upto(head.transposed + at, lanes), splat(0)
     for row in range(head.units.rows):
         for j in range(n):
             deltas[j] = splat(head.deltas[row * n + j])
         for v in range(width):
             at, lanes = row * columns + first + v * LANES, last if v == width - 1 else LANES
-            unit, total = load_first(head.units.data + at, lanes), deltas[0] * weights[v][0]
+            unit, total = load_upto(head.units.data + at, lanes), deltas[0] * weights[v][0]
             for j in range(n):
                 sums[v][j] += deltas[j] * unit
                 if j:
@@ -148,7 +148,7 @@ cdef inline specialized_void _strip(
                 total = where(less(splat(0), unit), total, splat(0))
             else:
                 total *= slope_of(unit, head.activation)
-            store_first(head.deltas_below + at, total, lanes)
+            store_upto(head.deltas_below + at, total, lanes)
     for v in range(width):
         for j in range(n):
             store(entries[j] + v * LANES, sums[v][j])
