@@ -49,7 +49,8 @@ cdef inline void normalize(real* out, const real* x, Py_ssize_t n) noexcept nogi
             largest = max(largest, <real>fabs(x[j]))
         for j in range(n):
             out[j] = x[j] / largest if largest else 1
-        x, square = out, dot(out, out, n)
+        x = out
+        square = dot(x, x, n)
     cdef vec factor = splat(<real>1 / <real>sqrt(square))
     j = 0
     while j < n:
@@ -67,7 +68,7 @@ cdef inline void copy_row(const Rows* rows, Py_ssize_t row, real* out) noexcept 
             store_upto(out + j, shifted * load_upto(rows.factor + j, n - j), n - j)
             j += LANES
     if rows.metric == COSINE:
-        normalize(out, out if rows.factor else x, n)
+        normalize(out, <const real*>out if rows.factor else x, n)
     elif not rows.factor:
         copy_vector(out, x, n)
 

@@ -140,8 +140,12 @@ cdef inline uint32_t _find_squares(
     cdef Py_ssize_t row, first
     cdef uint32_t finite = 0
     for row in range(BLOCK):
-        w.rows[row] = x + row * s.width if row < n_rows else s.centre
-        centres[row % LANES] = s.centre
+        w.rows[row] = x
+        x += s.width
+    for row in range(n_rows, BLOCK):
+        w.rows[row] = s.centre
+    for row in range(LANES):
+        centres[row] = s.centre
     for first in range(BLOCK // LANES):
         row = first * LANES
         measure_pairs(w.squares + row, w.rows + row, centres, s.width, EUCLIDEAN)
@@ -273,8 +277,8 @@ cdef inline specialized_void screen_block(
     for v in range(BLOCK // INT_LANES):
         limits[v] = w.least[v] if k == 1 else _second_least(w.scores + v, s.n_units)
         limits[v] = imin(limits[v], isplat(INT32_MAX - margin)) + isplat(margin)
-    for first in range(0, s.n_units, 8):
-        if _passing(w.scores + first * (BLOCK // INT_LANES), 8, limits):
+    for first in range(0, s.n_units, 8):  # of many units, most groups have none that passes
+        if s.n_units < 256 or _passing(w.scores + first * (BLOCK // INT_LANES), 8, limits):
             for unit in range(first, min(first + 8, s.n_units)):
                 rows = _passing(w.scores + unit * (BLOCK // INT_LANES), 1, limits) & finite
                 end[0] = Passed(unit, rows)
