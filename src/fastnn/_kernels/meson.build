@@ -36,7 +36,7 @@ vector_modules = [
   'competitive/sparse_winners',
   'competitive/winners',
 ]
-only_float64 = ['moments']
+only_float64 = ['moments', 'smoothing', 'sparse_winners']
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from fastnn._core.types import Array
 from fastnn.reference.spaces import COSINE, EUCLIDEAN, enter
+from fastnn.reference.sparse_winners import from_entries
 from fastnn.reference.winners import measure
 
 GAUSSIAN, BUBBLE, MEXICAN_HAT = range(3)
@@ -55,6 +55,5 @@ def online_steps(
 def sparse_steps(
     entries: Any, metric: int, order: Array, prototypes: Array, *arguments: Any
 ) -> tuple[Array, Array]:
-    shape = len(entries[0]) - 1, prototypes.shape[1]
-    X = sparse.csr_array(entries[::-1], shape).toarray()
+    X = from_entries(entries, prototypes.shape[1]).toarray()
     return online_steps(X, (metric, None, None), False, order, prototypes, *arguments)

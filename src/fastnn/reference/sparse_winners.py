@@ -10,14 +10,12 @@ from fastnn.reference.spaces import DOT
 from fastnn.reference.winners import least
 
 
-def _rows(entries: Any, width: int) -> Any:
-    starts, columns, values = entries
-    span, shape = slice(starts[0], starts[-1]), (len(starts) - 1, width)
-    return sparse.csr_array((values[span], columns[span], starts - starts[0]), shape)
+def from_entries(entries: Any, width: int) -> Any:
+    return sparse.csr_array(entries[::-1], (len(entries[0]) - 1, width))
 
 
 def all_measures(entries: Any, metric: int, prototypes: Array, dtype: Any, team: object) -> Array:
-    X = _rows(entries, prototypes.shape[1])
+    X = from_entries(entries, prototypes.shape[1])
     table = -X @ prototypes.T
     if metric != DOT:
         table = ((X**2).sum(axis=1)[:, None] + 2 * table + (prototypes**2).sum(axis=1)).clip(0)
@@ -34,6 +32,8 @@ def totals(
     entries: Any, metric: int, prototypes: Array, weights: Array | None, team: object
 ) -> Array:
     units, measures = nearest(entries, metric, prototypes, 1, team)
-    terms = sparse.hstack([_rows(entries, prototypes.shape[1]), np.ones_like(measures), measures])
+    terms = sparse.hstack(
+        [from_entries(entries, prototypes.shape[1]), np.ones_like(measures), measures]
+    )
     wins = np.arange(len(prototypes))[:, None] == units.T
     return np.ascontiguousarray(wins * (1.0 if weights is None else weights) @ terms)

@@ -9,9 +9,7 @@ and minus the inner product for DOT.
 
 from libc.math cimport INFINITY, fabs, sqrt
 
-from fastnn._kernels.common.products cimport (
-    copy_matrix, matrix, sum_each, transpose_square, transposed,
-)
+from fastnn._kernels.common.products cimport copy_matrix, matrix, sum_each, transposed
 from fastnn._kernels.primitives.integers cimport bits_equal, lowest_bit, prefetch, vleast
 from fastnn._kernels.primitives.vectors cimport (
     LANES, VECTOR_BYTES, copy_vector, dot, equal, load, load_first, load_upto, optional, padded,
@@ -153,13 +151,12 @@ cdef inline void fill_panels(
     """The spare lanes repeat the last prototype."""
     cdef Py_ssize_t lane, j, last = count - 1
     while last >= 0:
-        j = 0
-        while last >= LANES - 1 and j + LANES <= width:
-            transpose_square(panels + j * LANES, LANES, prototypes + j, width)
-            j += LANES
-        for j in range(j, width):
-            for lane in range(LANES):
-                panels[j * LANES + lane] = prototypes[min(lane, last) * width + j]
+        if min(last + 1, width) >= LANES:
+            copy_matrix(matrix(panels, width, LANES), transposed(matrix(prototypes, LANES, width)))
+        else:
+            for j in range(width):
+                for lane in range(LANES):
+                    panels[j * LANES + lane] = prototypes[min(lane, last) * width + j]
         panels += LANES * width
         prototypes += LANES * width
         last -= LANES

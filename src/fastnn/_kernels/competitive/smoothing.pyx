@@ -1,4 +1,4 @@
-"""The step of batch training. It is meant for the float64 build, whatever the prototypes hold.
+"""The step of batch training. It is built in float64 only, whatever the prototypes hold.
 
 A neighbourhood is a sum of terms, each a function of the columns apart times one of the rows
 apart, so a term smooths the two axes in turn. The Gaussian has one term, or on a hexagonal grid one
@@ -53,8 +53,9 @@ def smoothed_means(
     cdef const real[:, ::1] places = neighborhood[5]
     cdef Py_ssize_t n_columns = 1 + <Py_ssize_t>places[0, n_units - 1]
     cdef bint gaps = totals.shape[1] > width + 2
+    cdef Neighborhood neighbors = make_neighborhood(neighborhood)
     cdef Smoothing job = Smoothing(
-        make_neighborhood(neighborhood), &totals[0, 0], optional(offset), optional(factor),
+        neighbors, &totals[0, 0], optional(offset), optional(factor),
         <const char*>&before[0, 0], <char*>&after[0, 0], n_units // n_columns, n_columns, width,
         totals.shape[1], SLAB // 2 if gaps else SLAB - 1, prototypes.itemsize,
         min(max(radius, 1e-6), 1e9) ** 2, gaps,

@@ -1,6 +1,6 @@
 """Winner-take-all on CSR rows, by the expansion |x|^2 - 2 x.w + |w|^2 over their entries.
 
-`entries` are (starts, columns, values), in the space. It is meant for the float64 build.
+`entries` are (starts, columns, values), in the space. It is built in float64 only.
 """
 
 import numpy as np
@@ -51,7 +51,7 @@ def nearest(entries, int metric, const real[:, ::1] prototypes, int k, Team team
 
 
 def all_measures(entries, int metric, const real[:, ::1] prototypes, dtype, Team team not None):
-    """The measure between every row and every prototype, in float32 or the build's precision."""
+    """The measure between every row and every prototype, in float32 or float64."""
     measures = np.empty((len(entries[0]) - 1, len(prototypes)), dtype)
     cdef unsigned char[:, ::1] view = measures.view(np.uint8)
     cdef Search s
@@ -69,7 +69,7 @@ cdef int search_rows(
     cdef real[::1] memory = np.empty((s.width + 1) * s.lanes + LANES, real_dtype())
     s.squares = <real*>aligned(&memory[0])
     s.table = s.squares + s.lanes
-    cdef Py_ssize_t n_entries = s.rows.starts[s.rows.count] - s.rows.starts[0]
+    cdef Py_ssize_t n_entries = s.rows.starts[s.rows.count]
     cdef double cost = 4.0 * (n_entries + 8 * s.rows.count) * (s.lanes + 16)
     s.n_chunks = min(1 + <Py_ssize_t>(cost / CHUNK_COST), s.rows.count)
     with nogil:
