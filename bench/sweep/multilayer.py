@@ -1,4 +1,4 @@
-"""Multilayer networks. The peers are scikit-learn, compiled JAX, and torch's Levenberg-Marquardt."""
+"""Multilayer networks. Their peers are scikit-learn, JAX, and torch's Levenberg-Marquardt."""
 
 from functools import partial
 

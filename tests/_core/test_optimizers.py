@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from scipy.optimize import rosen, rosen_der, rosen_hess
 from scipy.sparse.linalg import cg
 
-from fastnn._core.kernels import kernels, use_kernels
 from fastnn._core.optimizers import (
     BayesianRegularization,
     ConjugateGradient,
@@ -18,7 +17,7 @@ from fastnn._core.optimizers import (
     VariableRate,
 )
 from fastnn._core.optimizers.conjugate import BETAS
-from tests.twins import SIZES, assert_close
+from tests.twins import SIZES, assert_twins
 
 BOWL = np.array([[2.0, 1], [1, 2]])
 
@@ -133,12 +132,9 @@ def test_rosenbrocks_valley_is_descended_without_a_rise(solver, n):
 
 
 def test_quasi_newton_direction(build, dtype, rng):
-    for n in SIZES:
-        moves = rng.normal(size=(4, n))
+    for i, n in enumerate([*SIZES, 70_001]):
+        moves, gradient = rng.normal(size=(4, n)), rng.normal(size=n).astype(dtype)
         pairs = np.stack([moves, moves * rng.uniform(1, 2, n)], axis=1).astype(dtype)
-        gradient, actual, expected = rng.normal(size=(3, n)).astype(dtype)
-        n_seen = int(rng.integers(10))
-        kernels("searches", dtype).quasi_newton_direction(gradient, pairs, n_seen, actual)
-        with use_kernels("reference"):
-            kernels("searches", dtype).quasi_newton_direction(gradient, pairs, n_seen, expected)
-        assert_close(actual, expected, dtype)
+        dots = (pairs * pairs[:, 1:]).sum(axis=2)
+        arguments = gradient, pairs, dots, i % 10, np.full(n, np.nan, dtype)
+        assert_twins("searches.quasi_newton_direction", dtype, *arguments)

@@ -30,13 +30,16 @@ def armijo(
     return 0.0, value
 
 
-def quasi_newton_direction(gradient: Array, pairs: Array, n_seen: int, direction: Array) -> None:
-    kept = [pairs[k % len(pairs)] for k in range(max(n_seen - len(pairs), 0), n_seen)]
+def quasi_newton_direction(
+    gradient: Array, pairs: Array, dots: Array, n_seen: int, direction: Array, team: object
+) -> None:
+    m = len(pairs)
+    kept = [(*pairs[k % m], *dots[k % m]) for k in range(max(n_seen - m, 0), n_seen)]
     direction[:], shares = -gradient, []
-    for s, y in reversed(kept):
-        shares.append(s @ direction / (s @ y))
+    for s, y, sy, _ in reversed(kept):
+        shares.append(s @ direction / sy)
         direction -= shares[-1] * y
-    for s, y in kept[-1:]:
-        direction *= s @ y / (y @ y)
-    for s, y in kept:
-        direction += (shares.pop() - y @ direction / (s @ y)) * s
+    for _, _, sy, yy in kept[-1:]:
+        direction *= sy / yy
+    for s, y, sy, _ in kept:
+        direction += (shares.pop() - y @ direction / sy) * s

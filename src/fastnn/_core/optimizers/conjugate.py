@@ -1,12 +1,13 @@
 """Solvers that learn the curvature from successive gradients."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fastnn._core.kernels import kernels
 from fastnn._core.optimizers.search import MOST_TRIALS, Memory, Search
+from fastnn._core.threads import Team
 from fastnn._core.types import Array
 
 # The numerator and the denominator, from the new and the old gradient and the old direction.
@@ -115,14 +116,16 @@ class Lbfgs:
     """Limited-memory BFGS (Liu and Nocedal, 1989), with a backtracking search."""
 
     n_pairs: int = 10
+    team: Team = field(default_factory=Team)
 
     def start(self, x: Array) -> Memory:
-        return {"pairs": np.zeros((self.n_pairs, 2, len(x)), x.dtype), "n_seen": 0}
+        pairs = np.zeros((self.n_pairs, 2, len(x)), x.dtype)
+        return {"pairs": pairs, "dots": np.zeros((self.n_pairs, 2), x.dtype), "n_seen": 0}
 
     def step(self, search: Search, memory: Memory) -> bool:
         pairs, n_seen, direction = memory["pairs"], memory["n_seen"], np.empty_like(search.x)
         kernels("searches", direction.dtype).quasi_newton_direction(
-            search.gradient, pairs, n_seen, direction
+            search.gradient, pairs, memory["dots"], n_seen, direction, self.team
         )
         first = 1 if n_seen else 1 / (math.sqrt(direction @ direction) or 1)
         step, value = search.armijo(direction, first)
@@ -133,7 +136,9 @@ class Lbfgs:
         np.multiply(direction, step, out=move)
         np.subtract(search.trial_gradient, search.gradient, out=change)
         search.accept(value)
-        if move @ change > np.finfo(move.dtype).tiny ** 0.5:
+        dots = move @ change, change @ change
+        if dots[0] > np.finfo(move.dtype).tiny ** 0.5 and math.isfinite(dots[0] + dots[1]):
+            memory["dots"][n_seen % self.n_pairs] = dots
             memory["n_seen"] += 1
         else:  # the line bends downwards, so the estimate was wrong and its steps too short
             memory["n_seen"] = 0

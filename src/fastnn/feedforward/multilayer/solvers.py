@@ -192,7 +192,7 @@ class Problem:
             case "scg":
                 return optimizers.ScaledConjugateGradient()
             case "lbfgs":
-                return optimizers.Lbfgs()
+                return optimizers.Lbfgs(team=self.team)
             case "bayes":
                 n_errors = 0 if self.examples.cross_entropy else int(self.network.layout[-1, 1])
                 return optimizers.BayesianRegularization(
