@@ -4,6 +4,7 @@ import ctypes
 import gc
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from threading import Barrier
 
 import numpy as np
@@ -88,11 +89,11 @@ def allocated_bytes():
 @pytest.mark.skipif(not hasattr(LIBC, "mallinfo2"), reason="needs glibc")
 def test_repeated_fits_leak_neither_memory_nor_threads(variant):
     model, data = variant.make(n_threads=3, max_iter=1), variant.data(300, 100)
-    held = []
-    for _ in range(7):
+
+    def holdings():
         answers(train(model, *data), *data)
-        held.append((allocated_bytes(), psutil.Process().num_threads()))
-    # Caches fill now and then, but a leak grows every time.
-    least_bytes, least_threads = np.diff(held, axis=0).min(axis=0)
-    assert least_bytes < 100
-    assert least_threads <= 0
+        return np.array([allocated_bytes(), psutil.Process().num_threads()])
+
+    # Caches fill for a while, but a leak grows every time.
+    growths = (after - before for before, after in pairwise(holdings() for _ in range(30)))
+    assert any(n_bytes < 100 and n_threads <= 0 for n_bytes, n_threads in growths)

@@ -4,7 +4,6 @@ plain_modules = ['team', 'processor']
 vector_modules = [
   'common/columns',
   'common/conversion',
-  'common/dense',
   'common/images',
   'common/layers',
   'common/matrices',

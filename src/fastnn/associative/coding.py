@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import validate_data
 
+from fastnn._core.conversion import number_type
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import refuse_dask
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
+from fastnn._core.validation import record_columns
 
 
 class Coding(NamedTuple):
@@ -24,19 +26,11 @@ def check_binary(
     estimator: Any, X: Any, team: Team, *, reset: bool, off: int
 ) -> tuple[Array, Coding]:
     """X as new rows of +1 and -1, and its coding; `off` is assumed if X holds nothing but ones."""
-    # scikit-learn's checks take longer than a small recall, so plain arrays skip them.
-    if not (
-        type(X) is np.ndarray
-        and X.ndim == 2
-        and X.size
-        and X.dtype.kind in "biuf"
-        and not hasattr(estimator, "feature_names_in_")
-        and (reset or X.shape[1] == estimator.n_features_in_)
-    ):
+    if isinstance(X, np.ndarray) and number_type(X) is not None:
+        record_columns(estimator, X, reset)
+    else:
         refuse_dask(estimator, X)
         X = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
-    elif reset:
-        estimator.n_features_in_ = X.shape[1]
 
     readable = X.astype(_narrow(X.dtype), copy=not X.flags.aligned)
     signs, zeros, minus_ones, others = kernels("coding", np.float64).encode(readable, team)

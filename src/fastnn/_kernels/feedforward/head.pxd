@@ -127,7 +127,7 @@ cdef inline specialized_void _strip(
     cdef vec[2][4] weights, sums
     cdef vec[4] deltas
     cdef vec unit, total
-    cdef real[4][32] entries
+    cdef real[16] entries
     cdef Py_ssize_t row, at, columns = head.units.columns
     cdef int i, j, v, lanes
     for v in range(width):
@@ -151,7 +151,6 @@ cdef inline specialized_void _strip(
             store_upto(head.deltas_below + at, total, lanes)
     for v in range(width):
         for j in range(n):
-            store(entries[j] + v * LANES, sums[v][j])
-    for i in range((width - 1) * LANES + last):
-        for j in range(n):
-            head.gradient[(first + i) * n + j] += entries[j][i]
+            store(entries, sums[v][j])
+            for i in range(last if v == width - 1 else LANES):
+                head.gradient[(first + v * LANES + i) * n + j] += entries[i]
