@@ -108,9 +108,7 @@ class MapReadings(KohonenNetwork):
         """
         with thread_team(self.n_threads) as team:
             rows, space, prototypes = self._query(X, team)
-            units, fill = rows.labels(space, prototypes), kernels("spaces", rows.dtype).fill_gaps
-            mean = prototypes.mean(axis=0, dtype=float).astype(rows.dtype)
-            return fill(rows.take(slice(None)), prototypes, units, mean, team)
+            return rows.filled(space, prototypes)
 
     def _grid(self) -> Grid:
         require_fitted(self, "shape_")

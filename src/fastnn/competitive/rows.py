@@ -93,13 +93,25 @@ class Rows:
 
     def measures(self, space: Space, prototypes: Array) -> Array:
         targets = space.targets(prototypes, self.team)
+        return self._table(
+            lambda X, _, team: kernels("winners", X.dtype).all_measures(X, space, targets, team)
+        )
 
-        def measure(X: Array, _: Array | None, team: Team) -> Array:
-            return kernels("winners", X.dtype).all_measures(X, space, targets, team)
+    def filled(self, space: Space, prototypes: Array) -> Array:
+        """A dense copy, with each NaN taken from the winner, or the mean prototype if all are."""
+        targets, mean = space.targets(prototypes, self.team), prototypes.mean(axis=0, dtype=float)
 
+        def fill(X: Array, _: Array | None, team: Team) -> Array:
+            units = kernels("winners", X.dtype).nearest(X, space, targets, 1, team)[0].ravel()
+            fill_gaps = kernels("spaces", X.dtype).fill_gaps
+            return fill_gaps(X, prototypes, units, mean.astype(X.dtype), team)
+
+        return self._table(fill)
+
+    def _table(self, function: Callable[[Any, Array | None, Team], Array]) -> Array:
         if isinstance(self.X, np.ndarray):
-            return measure(self.X, None, self.team)
-        return self.gather(self.map(measure))
+            return function(self.X, None, self.team)
+        return self.gather(self.map(function))
 
     def stepper(self, space: Space) -> tuple[Any, Any, int]:
         """The online kernel, bound to these rows; its precision; and the most steps for a call."""

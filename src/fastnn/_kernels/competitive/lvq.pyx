@@ -21,9 +21,10 @@ from fastnn._kernels.competitive.movers cimport (
 from fastnn._kernels.competitive.relevances cimport (
     Relevances, lay_out, relevances_size, train_relevances,
 )
-from fastnn._kernels.competitive.screen cimport (
-    BLOCK, bound_block, make_screen, screen_bytes, survey_units, workspace_bytes,
+from fastnn._kernels.competitive.scores cimport (
+    BLOCK, make_screen, screen_bytes, survey_units, workspace_bytes,
 )
+from fastnn._kernels.competitive.screen cimport bound_block
 from fastnn._kernels.competitive.subclasses cimport (
     ANY, RIGHT, Margin, Match, Rule, Training, add_at, find_margin, search,
 )

@@ -6,13 +6,15 @@ from libc.stdint cimport int32_t
 from fastnn._kernels.competitive.distances cimport (
     DOT, EUCLIDEAN, MANHATTAN, Rows, Table, add_term, fill_panels, first_least, tabulate,
 )
-from fastnn._kernels.competitive.screen cimport (
-    BLOCK, UNSCREENED, Screen, screen_block, workspace_bytes,
-)
+from fastnn._kernels.competitive.scores cimport BLOCK, Screen, workspace_bytes
+from fastnn._kernels.competitive.screen cimport screen_block
 from fastnn._kernels.primitives.vectors cimport (
     LANES, copy_vector, dot, equal, less, load, mask, padded, real, specialized_void, splat, store,
     vec, vmax, vmin, where,
 )
+
+cdef enum:
+    UNSCREENED = -1
 
 cdef enum:
     NARROW, SCREEN, TABLE

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t
 
 from fastnn._kernels.competitive.distances cimport Rows, find_least, squared_distance
 from fastnn._kernels.competitive.movers cimport Movers
-from fastnn._kernels.competitive.screen cimport Screen
+from fastnn._kernels.competitive.scores cimport Screen
 from fastnn._kernels.primitives.integers cimport bits_equal, lanes_of, lowest_bit
 from fastnn._kernels.primitives.vectors cimport (
     LANES, equal, load, real, splat, store, vec, vmin, where,

@@ -12,7 +12,7 @@ from fastnn._kernels.common.buffers cimport whole_lines
 from fastnn._kernels.competitive.distances cimport (
     MANHATTAN, aligned, fill_panels, make_rows, prefetch_row, view_rows,
 )
-from fastnn._kernels.competitive.screen cimport BLOCK, make_screen, screen_bytes, survey_units
+from fastnn._kernels.competitive.scores cimport BLOCK, make_screen, screen_bytes, survey_units
 from fastnn._kernels.competitive.search cimport (
     NARROW, SCREEN, TABLE, Search, measure_block, search_block, search_bytes,
 )
