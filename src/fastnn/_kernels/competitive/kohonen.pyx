@@ -36,7 +36,7 @@ from fastnn._kernels.team cimport Team, Worker, interrupted
 cdef enum:
     LONGEST_BLOCK = 24
     BLOCKED_CYCLES = 1200  # for a step, roughly, at the size where blocks begin to pay
-    COST_WORTH_SHARING = 400000
+    COST_WORTH_SHARING = 600000
 
 
 def online_steps(
