@@ -8,12 +8,13 @@ and minus the inner product for DOT.
 """
 
 from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdint cimport uint64_t
 
 from fastnn._kernels.common.products cimport copy_matrix, matrix, sum_each, transposed
 from fastnn._kernels.primitives.integers cimport bits_equal, lowest_bit, prefetch, vleast
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, VECTOR_BYTES, copy_vector, dot, equal, load, load_first, load_upto, optional, padded,
-    real, specialized_void, splat, store, store_upto, vabs, vec, vmin, vsum, where,
+    LANES, VECTOR_BYTES, copy_vector, dot, equal, load, load_first, load_upto, optional, real,
+    specialized_void, splat, store, store_upto, vabs, vec, vmin, vsum, where,
 )
 
 cdef enum:  # in the order of fastnn.competitive.space.METRICS
@@ -258,11 +259,11 @@ cdef inline Py_ssize_t first_least(const real* values, Py_ssize_t n) noexcept no
 
 cdef inline Py_ssize_t find_least(const real* values, Py_ssize_t n, vec least) noexcept nogil:
     """The same, given the least in each lane."""
-    cdef Py_ssize_t i = padded(n), found = 0
-    cdef unsigned int bits
+    cdef Py_ssize_t i = 0, found = n
+    cdef uint64_t bits
     least = splat(vleast(least))
-    while i:
-        i -= LANES
+    while i < n:  # by arithmetic, since a branch would be unpredictable
         bits = bits_equal(load(values + i), least)
-        found = i + lowest_bit(bits | 1U << LANES) if bits else found
+        found = min(found, i + lowest_bit(bits | 1U << LANES) + <Py_ssize_t>(bits - 1 >> 32))
+        i += LANES
     return found if found < n else 0

@@ -35,7 +35,7 @@ from fastnn._kernels.team cimport Team, Worker, interrupted
 
 cdef enum:
     LONGEST_BLOCK = 24
-    BLOCKED_CYCLES = 1200  # for a step, roughly, at the size where blocks begin to pay
+    BLOCKED_CYCLES = 700  # for a step, roughly, at the size where blocks begin to pay
     COST_WORTH_SHARING = 600000
 
 
