@@ -113,7 +113,8 @@ def adam_epoch(
         with nogil:
             for batch in range(n_batches):
                 first = chunk_start(batch, n_batches, n_rows)
-                job.order = NULL if order is None else &order[first]
+                if order is not None:
+                    job.order = &order[first]
                 job.adam = damped_adam(rate, beta1, beta2, direct, epoch * n_batches + batch + 1)
                 run_batch(&job, chunk_start(batch + 1, n_batches, n_rows) - first, team)
     finally:
