@@ -102,7 +102,7 @@ def test_a_linear_network_is_pca(rng, shape):
     assert model.loss_curve_ == [pytest.approx(error(pca, X) * shape[1] / 2)]
 
 
-@pytest.mark.parametrize("shape", [(60, 900), (780, 800)])
+@pytest.mark.parametrize("shape", [(15, 200), (60, 900), (780, 800)])
 @pytest.mark.parametrize("rank", [0, 3, 25])
 def test_components_are_orthonormal_whatever_the_rank(rng, dtype, shape, rank):
     """Categories of equal size give equal eigenvalues."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastnn._core.epochs import DivergenceError
 from fastnn._core.kernels import kernels
+from fastnn._core.matrices import gram
 from fastnn._core.network import ACTIVATIONS, Network
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
@@ -129,8 +130,8 @@ class Inverter:
         steps = 0.02 * np.maximum(probes.std(axis=0), 0.1)
         moved = probes + np.vstack([np.zeros(k, steps.dtype), np.diag(steps)])[:, None]
         outputs = self.network.propagate(moved.reshape(-1, k), self.team).reshape(k + 1, -1)
-        slopes = outputs[1:] - outputs[0]
-        return (slopes @ slopes.T) / np.outer(steps, steps).astype(float) / len(probes)
+        outputs[1:] -= outputs[0]
+        return gram(outputs[1:], self.team) / np.outer(steps, steps).astype(float) / len(probes)
 
     def _best_of_starts(
         self, patterns: Patterns, rows: Array, best: Array, has_gaps: bool

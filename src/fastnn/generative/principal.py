@@ -31,7 +31,7 @@ def principal_components(
     n_rows, width, n_passes = len(centred.X), 16 * (k // 16 + 1), 200 if exact else 3
     # A whole decomposition is quicker than passes, up to this size.
     small = min(max(512, 24 * width), 1024) if exact else 300
-    if k < n_rows < min(small, n - 64):
+    if k <= n and n_rows < min(small, n - 64):
         values, found = _through_the_rows(centred, k, team)
     elif n <= max(small, 6 * width):
         values, found = _largest_eigenpairs(_scatter(centred, None, team), min(k, n))
@@ -87,9 +87,10 @@ def _through_the_rows(centred: Patterns, k: int, team: Team) -> tuple[Array, Arr
     D[np.isnan(D)] = 0
     if centred.weights is not None:
         D *= np.sqrt(centred.weights)[:, None]
-    values, mixtures = _largest_eigenpairs(gram(D, team).astype(float), k)
-    axes = product(mixtures.astype(D.dtype), D, team).astype(float)
-    return values, interruptible(np.linalg.qr, axes.T)[0].T
+    values, mixtures = _largest_eigenpairs(gram(D, team).astype(float), min(k, len(D)))
+    axes = np.zeros((k, D.shape[1]))
+    axes[: len(D)] = product(mixtures.astype(D.dtype), D, team)
+    return np.append(values, np.zeros(k - len(values))), interruptible(np.linalg.qr, axes.T)[0].T
 
 
 def _iterate(

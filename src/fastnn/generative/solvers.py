@@ -43,6 +43,13 @@ class Training:
             kernels("schedules", self.codes.dtype).shuffle(order, seed, self.team)
         return order
 
+    def batches(self, n_batches: int) -> Array:
+        """An order whose batches are each sorted, so that a thread keeps to its own memory."""
+        edges = np.arange(n_batches + 1) * len(self.codes) // n_batches
+        numbers = np.empty(len(self.codes), np.min_scalar_type(n_batches))  # sorted in linear time
+        numbers[self.order()] = np.arange(n_batches, dtype=numbers.dtype).repeat(np.diff(edges))
+        return numbers.argsort(kind="stable")
+
     def moments(self, name: str, like: Array) -> Array:
         shape = (2, *like.shape)
         if name in self.progress:
@@ -90,7 +97,7 @@ def adam_epochs(
         heat = min(1, max(0.005, (end - epoch) / (end - hot_until)))
         if deep:
             heat *= min(1, (epoch + 1) / 5)  # Adam's first steps are large, and would kill units
-        order, leak = run.order() if n_batches > 1 else None, 0.0
+        order, leak = run.batches(n_batches) if n_batches > 1 else None, 0.0
         if progress.get("sharpen") and epoch < SHARPENING_EPOCHS:
             leak = heat / (1 + 1.26**epoch / 4.3)
             run.network.weights[:] *= 1 + heat * 0.027 * 0.982**epoch if epoch else 0.75

@@ -50,6 +50,7 @@ cdef struct Job:
     real* row_costs
     real leak
     bint positive
+    bint is_last  # of the epoch's batches, after which the transposes are not needed
 
 
 def cost(
@@ -115,6 +116,7 @@ def adam_epoch(
                 first = chunk_start(batch, n_batches, n_rows)
                 if order is not None:
                     job.order = &order[first]
+                job.is_last = batch == n_batches - 1
                 job.adam = damped_adam(rate, beta1, beta2, direct, epoch * n_batches + batch + 1)
                 run_batch(&job, chunk_start(batch + 1, n_batches, n_rows) - first, team)
     finally:
@@ -287,6 +289,8 @@ cdef void finish_band(void* argument, Py_ssize_t band, Worker* worker) noexcept 
     adam_update(
         job.adam, weights, gradient, job.moments + start, job.moments + n_weights + start, size
     )
+    if job.is_last:
+        return
     copy_matrix(
         Matrix(job.stack.transposes + offset + row, layer.n_out, penalized_rows, layer.n_in, 1),
         transposed(matrix(weights, penalized_rows, layer.n_out)),
