@@ -133,9 +133,9 @@ def test_defaults_handle_very_different_units(rule):
 @pytest.mark.parametrize("rule", RULES)
 def test_defaults_stay_sound_on_many_overlapping_rows(rule):
     X, y = make_blobs([15_000, 5000], centers=[(0, 0), (2, 0)], random_state=0)
-    lvq = LVQClassifier(rule, prototypes_per_class=3, random_state=0).fit(X, y)
-    # The best possible is 0.873. LVQ2 draws two rivals onto one point, which leaves it to chance.
-    assert lvq.score(X, y) > (0.75 if rule == "lvq2" else 0.84)
+    count = 1 if rule == "lvq2" else 3  # LVQ2 draws spare rivals onto one point, at any rate
+    lvq = LVQClassifier(rule, prototypes_per_class=count, random_state=0).fit(X, y)
+    assert lvq.score(X, y) > 0.84  # the best possible is 0.873
     assert np.abs(lvq.prototypes_).max() < 2 * np.abs(X).max()
 
 
