@@ -1,7 +1,5 @@
-import numpy as np
 import pytest
 
-from fastnn._core.kernels import kernels
 from tests.twins import SIZES, assert_twins
 
 
@@ -27,12 +25,3 @@ def test_sweeps(build, dtype, rng):
         rows = random_inputs(rng, dtype, n_rows, n)
         assert_twins("linear.largest_square", dtype, *rows)
         assert_twins("linear.correlate", dtype, *rows, rng.normal(size=n + 1).astype(dtype))
-
-
-def test_random_order(build, dtype, team):
-    for n in SIZES:
-        assert_twins("linear.random_order", dtype, n, 2**63 + n)
-    orders = [kernels("linear", dtype).random_order(3, seed, team) for seed in range(6000)]
-    np.testing.assert_allclose(
-        np.unique(orders, axis=0, return_counts=True)[1], [1000] * 6, rtol=0.1
-    )

@@ -6,9 +6,9 @@ from tests._kernels.test_hopfield import signs
 from tests.twins import SIZES, assert_twins
 
 
-def test_dot_products(build, dtype, rng):
+def test_dot_products(build, rng):
     for n in [*SIZES, 128, 1000]:
-        assert_twins("overlaps.dot_products", dtype, signs(rng, 90, n), signs(rng, 70, n), n)
+        assert_twins("overlaps.dot_products", np.float64, signs(rng, 90, n), signs(rng, 70, n), n)
 
 
 @pytest.mark.parametrize(

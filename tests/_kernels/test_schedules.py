@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fastnn._core.epochs import shuffle
 from tests.twins import SIZES, assert_twins
 
 
@@ -13,3 +14,11 @@ def test_schedule(build, dtype, ends):
 def test_shuffle(build, dtype):
     for n in SIZES:
         assert_twins("schedules.shuffle", dtype, np.arange(n), 2**63 + n)
+
+
+def test_every_order_is_as_likely(rng, team):
+    orders = np.tile(np.arange(3), (6000, 1))
+    for order in orders:
+        shuffle(order, rng, team)
+    _, counts = np.unique(orders, axis=0, return_counts=True)
+    np.testing.assert_allclose(counts, [1000] * 6, rtol=0.1)

@@ -1,11 +1,16 @@
-"""The epoch loop: history, stopping, progress bar, callback and the check for divergence."""
+"""The epoch loop: history, order, stopping, progress bar, callback and the check for divergence."""
 
 import math
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from typing import Any, TypeAlias
 
+import numpy as np
 from tqdm.auto import tqdm
+
+from fastnn._core.kernels import kernels
+from fastnn._core.threads import Team
+from fastnn._core.types import Array
 
 # Trains one epoch for each loss that it yields. It may end, and return the reason.
 Epochs: TypeAlias = Generator[float, None, str]
@@ -17,6 +22,11 @@ class DivergenceError(FloatingPointError, ValueError):
 
 def start_history(estimator: Any) -> None:
     estimator.n_iter_, estimator.loss_curve_, estimator.stop_reason_ = 0, [], "max_iter"
+
+
+def shuffle(order: Array, rng: np.random.Generator, team: Team) -> None:
+    """In place. NumPy's takes as long as an epoch over narrow rows."""
+    kernels("schedules", np.float64).shuffle(order, rng.bit_generator.random_raw(), team)
 
 
 def run_epochs(

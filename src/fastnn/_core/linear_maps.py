@@ -1,37 +1,11 @@
-"""What the single linear layers share: checked targets and outputs."""
+"""What the single linear layers share: room for their weights, and checked outputs."""
 
 from typing import Any
-
-import numpy as np
-from numpy.typing import DTypeLike
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_array
 
 from fastnn._core.matrices import product
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_finite_samples, check_result, check_shaped, require_memory
-
-
-def require_fitted(model: Any, attribute: str) -> None:
-    """scikit-learn's `check_is_fitted` takes longer than a small prediction."""
-    if not hasattr(model, attribute):
-        raise NotFittedError(f"This {type(model).__name__} is not fitted yet: call fit first.")
-
-
-def require_targets(model: Any, y: Any) -> None:
-    if y is None:
-        raise ValueError(
-            f"{type(model).__name__} requires y to be passed, but the target y is None."
-        )
-
-
-def check_targets(model: Any, y: Any, n_rows: int, dtype: DTypeLike) -> Array:
-    """Real targets, of one or two dimensions."""
-    require_targets(model, y)
-    if type(y) is not np.ndarray or y.dtype.kind not in "biuf" or not y.size:
-        y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
-    return check_shaped("y", y, (n_rows,) if y.ndim < 2 else (n_rows, None), dtype)
+from fastnn._core.validation import check_finite_samples, check_result, require_memory
 
 
 def require_room_for_weights(n_outputs: int, n_inputs: int) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 from sklearn import config_context
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
 from fastnn._core.conversion import FLOATS, as_rows, number_type
@@ -108,6 +109,27 @@ def _all_finite(values: Array, team: Team | None = None) -> bool:
         return bool(np.isfinite(values).all())
     row = values.ravel("K")[None]
     return kernels("columns", row.dtype).all_finite(row, False, team or Team())
+
+
+def require_fitted(model: Any, attribute: str) -> None:
+    """scikit-learn's `check_is_fitted` takes longer than a small prediction."""
+    if not hasattr(model, attribute):
+        raise NotFittedError(f"This {type(model).__name__} is not fitted yet: call fit first.")
+
+
+def require_targets(model: Any, y: Any) -> None:
+    if y is None:
+        raise ValueError(
+            f"{type(model).__name__} requires y to be passed, but the target y is None."
+        )
+
+
+def check_targets(model: Any, y: Any, n_rows: int, dtype: DTypeLike) -> Array:
+    """Real targets, of one or two dimensions."""
+    require_targets(model, y)
+    if type(y) is not np.ndarray or y.dtype.kind not in "biuf" or not y.size:
+        y = check_array(y, ensure_2d=False, dtype=float, input_name="y")
+    return check_shaped("y", y, (n_rows,) if y.ndim < 2 else (n_rows, None), dtype)
 
 
 def check_sample_weight(weights: ArrayLike | None, n_rows: int, dtype: DTypeLike) -> Array | None:

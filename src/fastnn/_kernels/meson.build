@@ -8,6 +8,7 @@ vector_modules = [
   'common/layers',
   'common/matrices',
   'common/moments',
+  'common/schedules',
   'common/searches',
   'common/triangles',
   'generative/eigen',
@@ -29,13 +30,12 @@ vector_modules = [
   'competitive/bits',
   'competitive/kohonen',
   'competitive/lvq',
-  'competitive/schedules',
   'competitive/smoothing',
   'competitive/spaces',
   'competitive/sparse_winners',
   'competitive/winners',
 ]
-only_float64 = ['moments', 'smoothing', 'sparse_winners']
+only_float64 = ['coding', 'eigen', 'moments', 'overlaps', 'smoothing', 'sparse_winners']
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from fastnn._core.epochs import DivergenceError
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
-from fastnn._core.linear_maps import affine, layer_outputs, require_fitted, require_room_for_weights
+from fastnn._core.linear_maps import affine, layer_outputs, require_room_for_weights
 from fastnn._core.parameters import BOOLEAN, POSITIVE, Rule, check_parameters, number, one_of
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, thread_team
@@ -21,6 +21,7 @@ from fastnn._core.validation import (
     check_finite_samples,
     check_samples,
     check_shaped,
+    require_fitted,
     require_memory,
 )
 

@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
-from fastnn._core.linear_maps import require_fitted
 from fastnn._core.parameters import (
     BOOLEAN,
     COMMON_RULES,
@@ -22,7 +21,7 @@ from fastnn._core.parameters import (
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array, Seed
-from fastnn._core.validation import check_shaped, make_rng, require_memory
+from fastnn._core.validation import check_shaped, make_rng, require_fitted, require_memory
 from fastnn.associative import storage
 from fastnn.associative.coding import Coding, check_binary
 from fastnn.associative.memory import Memory, stored_patterns

@@ -8,18 +8,19 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.least_squares import least_squares
-from fastnn._core.linear_maps import (
-    check_targets,
-    layer_outputs,
-    require_fitted,
-    require_room_for_weights,
-)
+from fastnn._core.linear_maps import layer_outputs, require_room_for_weights
 from fastnn._core.matrices import product
 from fastnn._core.parameters import check_parameters, one_of
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import thread_team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_result, check_samples, check_shaped
+from fastnn._core.validation import (
+    check_result,
+    check_samples,
+    check_shaped,
+    check_targets,
+    require_fitted,
+)
 
 
 @lazy_on_dask

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastnn._core.conversion import as_rows, number_type
 from fastnn._core.kernels import kernels
-from fastnn._core.linear_maps import require_fitted
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import (
@@ -14,6 +13,7 @@ from fastnn._core.validation import (
     check_samples,
     check_shaped,
     record_columns,
+    require_fitted,
 )
 
 NOT_BINARY = "{} must be binary: all 0 and 1, or all -1 and 1."

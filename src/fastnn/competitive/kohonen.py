@@ -12,7 +12,6 @@ from sklearn.utils import Tags
 from fastnn._core.epochs import Epochs, run_epochs, start_history
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import is_dask, lazy_on_dask, refuse_dask
-from fastnn._core.linear_maps import require_fitted
 from fastnn._core.parameters import NON_NEGATIVE, Rule, check_parameters, number, one_of
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, thread_team
@@ -22,6 +21,7 @@ from fastnn._core.validation import (
     check_samples,
     check_shaped,
     make_rng,
+    require_fitted,
     require_memory,
 )
 from fastnn.competitive.fitting import checked_scaling, find_gaps

@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from fastnn._core.epochs import run_epochs
 from fastnn._core.labels import distinct_labels
 from fastnn._core.lazy import lazy_on_dask
-from fastnn._core.linear_maps import require_fitted, require_targets
 from fastnn._core.matrices import gram, product
 from fastnn._core.parameters import (
     AUTO,
@@ -27,7 +26,12 @@ from fastnn._core.parameters import (
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array, Callback, Seed
-from fastnn._core.validation import check_sample_weight, check_samples
+from fastnn._core.validation import (
+    check_sample_weight,
+    check_samples,
+    require_fitted,
+    require_targets,
+)
 from fastnn.competitive import lvq_training as training
 from fastnn.competitive.fitting import prototype_labels
 from fastnn.competitive.rows import Rows

@@ -10,10 +10,10 @@ from sklearn.base import clone
 from fastnn._core.kernels import kernels
 from fastnn._core.labels import distinct_labels
 from fastnn._core.lazy import lazy_on_dask
-from fastnn._core.linear_maps import require_fitted
 from fastnn._core.parameters import integer, sequence_of
 from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array
+from fastnn._core.validation import require_fitted
 from fastnn.competitive.grid import Grid
 from fastnn.competitive.kohonen import KohonenNetwork
 from fastnn.competitive.space import DOT, MANHATTAN

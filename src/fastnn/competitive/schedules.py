@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastnn._core.epochs import shuffle
 from fastnn._core.kernels import kernels
 from fastnn._core.parameters import NONE, Rule, integer, sequence_of
 from fastnn._core.threads import Team
@@ -62,8 +63,7 @@ def presentations(model: Any, rows: Rows, size: int) -> Iterator[Run]:
     """One online epoch, in runs of `size` steps."""
     order = np.arange(rows.shape[0]) if rows.weights is None else np.flatnonzero(rows.weights)
     if model.shuffle:
-        seed = model.rng_.bit_generator.random_raw()
-        kernels("schedules", rows.dtype).shuffle(order, seed, rows.team)
+        shuffle(order, model.rng_, rows.team)
     first, last = model.n_iter_ * len(order), model.schedule_epochs_ * len(order) - 1
     mean = np.float64(rows.weight / len(order))
     for start in range(0, len(order), size):

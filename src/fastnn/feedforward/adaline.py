@@ -12,9 +12,10 @@ from fastnn._core.epochs import Epochs, run_epochs
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.least_squares import least_squares
-from fastnn._core.linear_maps import affine, check_targets, require_fitted
+from fastnn._core.linear_maps import affine
 from fastnn._core.parameters import AUTO, POSITIVE, integer, one_of
 from fastnn._core.types import Array, Callback, Seed
+from fastnn._core.validation import check_targets, require_fitted
 from fastnn.feedforward.single_layer import Lesson, SingleLayer, SingleLayerClassifier
 from fastnn.feedforward.stability import largest_square, max_stable_rate
 

@@ -7,16 +7,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 
-from fastnn._core.epochs import start_history
+from fastnn._core.epochs import shuffle, start_history
 from fastnn._core.kernels import kernels
 from fastnn._core.labels import number_labels
 from fastnn._core.lazy import lazy_on_dask
-from fastnn._core.linear_maps import (
-    layer_outputs,
-    require_fitted,
-    require_room_for_weights,
-    require_targets,
-)
+from fastnn._core.linear_maps import layer_outputs, require_room_for_weights
 from fastnn._core.parameters import (
     AUTO,
     BOOLEAN,
@@ -31,7 +26,14 @@ from fastnn._core.rollback import all_or_nothing
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_sample_weight, check_samples, check_shaped, make_rng
+from fastnn._core.validation import (
+    check_sample_weight,
+    check_samples,
+    check_shaped,
+    make_rng,
+    require_fitted,
+    require_targets,
+)
 
 LAYER_RULES = {
     "fit_intercept": BOOLEAN,
@@ -159,12 +161,10 @@ class SingleLayer(BaseEstimator):
     def _run_epoch(self, lesson: Lesson, gain: float, *, threshold: bool) -> Array:
         """Each neuron's mean squared error."""
         inputs, targets, sample_weight, weights, team = lesson
-        linear = kernels("linear", targets.dtype)
+        order = np.arange(len(targets))
         if self.shuffle:
-            order = linear.random_order(len(targets), self.rng_.bit_generator.random_raw(), team)
-        else:
-            order = np.arange(len(targets))
-        losses = linear.train_epoch(
+            shuffle(order, self.rng_, team)
+        losses = kernels("linear", targets.dtype).train_epoch(
             inputs, targets, sample_weight, order, weights, gain, threshold, team
         )
         return losses / lesson.total_weight

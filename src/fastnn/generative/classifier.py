@@ -13,7 +13,6 @@ from fastnn._core import parameters as rule
 from fastnn._core.kernels import kernels
 from fastnn._core.labels import number_labels
 from fastnn._core.lazy import lazy_on_dask
-from fastnn._core.linear_maps import require_fitted
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, serial_blas, thread_team
 from fastnn._core.types import Array, Seed
@@ -24,6 +23,7 @@ from fastnn._core.validation import (
     check_samples,
     check_shaped,
     make_rng,
+    require_fitted,
 )
 from fastnn.generative.encoding import N_COSTS
 from fastnn.generative.evidence import class_costs

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastnn._core.descent import armijo_descent
-from fastnn._core.epochs import Epochs
+from fastnn._core.epochs import Epochs, shuffle
 from fastnn._core.kernels import kernels
 from fastnn._core.network import Network
 from fastnn._core.threads import Team
@@ -39,8 +39,7 @@ class Training:
     def order(self) -> Array:
         order = np.arange(len(self.codes))
         if self.shuffle:
-            seed = int(self.rng.integers(2**62))
-            kernels("schedules", self.codes.dtype).shuffle(order, seed, self.team)
+            shuffle(order, self.rng, self.team)
         return order
 
     def batches(self, n_batches: int) -> Array:

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_array
 from fastnn._core import parameters as rule
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
-from fastnn._core.linear_maps import require_fitted
 from fastnn._core.manufactured import Augment
 from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import Team, serial_blas, thread_team
@@ -24,6 +23,7 @@ from fastnn._core.validation import (
     check_sample_weight,
     check_samples,
     make_rng,
+    require_fitted,
     require_memory,
 )
 from fastnn.generative import fitted

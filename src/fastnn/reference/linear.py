@@ -3,7 +3,6 @@
 import numpy as np
 
 from fastnn._core.types import Array
-from fastnn.reference.streams import shuffle, split_mix
 
 Inputs = tuple[Array, Array, Array, float]
 
@@ -11,12 +10,6 @@ Inputs = tuple[Array, Array, Array, float]
 def rows_of(inputs: Inputs) -> Array:
     X, offset, factor, bias_input = inputs
     return np.column_stack([(X - offset) * factor, np.full(len(X), bias_input, X.dtype)])
-
-
-def random_order(n: int, seed: int, team: object) -> Array:
-    order = list(range(n))
-    shuffle(order, split_mix(seed))
-    return np.array(order)
 
 
 def train_epoch(

@@ -4,9 +4,8 @@ from libc.string cimport memcpy, memset
 
 from fastnn._kernels.common.buffers cimport data_of
 from fastnn._kernels.common.products cimport Matrix, dot_rows, matrix, sum_each
-from fastnn._kernels.primitives.integers cimport prefetch
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, less, load, load_upto, padded, real, specialized_void, splat, store,
+    LANES, ceil_div, less, load, load_upto, padded, prefetch, real, specialized_void, splat, store,
     store_upto, vec, vmax, vmin, vsum, where,
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted

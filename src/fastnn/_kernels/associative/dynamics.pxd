@@ -8,7 +8,7 @@ from libc.math cimport log
 from libc.stdint cimport INT16_MAX, int8_t, int16_t, int32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from fastnn._kernels.common.panels cimport Table, add_row
+from fastnn._kernels.associative.couplings cimport Table, add_row
 from fastnn._kernels.common.streams cimport draw, shuffle
 from fastnn._kernels.primitives.vectors cimport real
 from fastnn._kernels.team cimport Worker, interrupted

@@ -3,9 +3,11 @@
 from libc.stdint cimport INT16_MAX, int8_t, int16_t, int32_t, uint64_t
 from libc.string cimport memset
 
+from fastnn._kernels.associative.couplings cimport (
+    PANEL_BYTES, REALS, Table, add_table_product, make_table,
+)
 from fastnn._kernels.associative.signs cimport add_combinations, pack, pack_signs, sign_products
 from fastnn._kernels.common.buffers cimport data_of
-from fastnn._kernels.common.panels cimport PANEL_BYTES, REALS, Table, add_table_product, make_table
 from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix, multiply_add, transposed
 from fastnn._kernels.primitives.vectors cimport LANES, ceil_div, real
 from fastnn._kernels.team cimport Team, Worker

@@ -12,13 +12,13 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int8_t, int16_t, int32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from fastnn._kernels.associative.couplings cimport Table, add_table_product
 from fastnn._kernels.associative.dynamics cimport OVERFLOWED, Recall, Run, halve, is_stable, settle
 from fastnn._kernels.associative.fields cimport (
     Batch, Block, Network, find_fields, make_network, padded_bytes, visit_states,
 )
 from fastnn._kernels.associative.lockstep cimport lockstep_pays, settle_together, tiles_size
 from fastnn._kernels.common.buffers cimport data_of
-from fastnn._kernels.common.panels cimport Table, add_table_product
 from fastnn._kernels.common.products cimport Matrix, matrix
 from fastnn._kernels.common.views cimport at, part
 from fastnn._kernels.primitives.integers cimport vleast

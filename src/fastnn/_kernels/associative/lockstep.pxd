@@ -8,9 +8,9 @@ the states are the bits of one integer, set for -1.
 from libc.stdint cimport int8_t, int32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from fastnn._kernels.associative.couplings cimport REALS, add_row
 from fastnn._kernels.associative.dynamics cimport FIXED_POINT, TWO_CYCLE, UNSETTLED, Recall
 from fastnn._kernels.associative.fields cimport Network
-from fastnn._kernels.common.panels cimport REALS, add_row
 from fastnn._kernels.common.products cimport Matrix, matrix, multiply, multiply_add, transposed
 from fastnn._kernels.primitives.integers cimport bits_equal, lanes_of, lowest_bit
 from fastnn._kernels.primitives.vectors cimport (

@@ -6,9 +6,9 @@ from libc.string cimport memcpy
 from fastnn._kernels.common.buffers cimport data_of
 from fastnn._kernels.common.products cimport Matrix
 from fastnn._kernels.primitives.integers cimport (
-    INT_LANES, count_bits, isplat, isplat_pair, ivec, pair_products, prefetch,
+    INT_LANES, count_bits, isplat, isplat_pair, ivec, pair_products,
 )
-from fastnn._kernels.primitives.vectors cimport ceil_div, real, specialized_void
+from fastnn._kernels.primitives.vectors cimport ceil_div, prefetch, real, specialized_void
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 
 cdef enum:

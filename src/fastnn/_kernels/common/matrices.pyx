@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from fastnn._kernels.common.panels cimport prefetch
 from fastnn._kernels.common.products cimport (
     Matrix, copy_matrix, dot_rows, matrix, multiply, multiply_add, transposed,
 )
 from fastnn._kernels.common.views cimport at, part, view
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, copy_vector, dot, optional, real, real_dtype, rescale,
+    LANES, ceil_div, copy_vector, dot, optional, prefetch, real, real_dtype, rescale,
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 

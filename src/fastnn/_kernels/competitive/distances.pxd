@@ -11,10 +11,10 @@ from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport uint64_t
 
 from fastnn._kernels.common.products cimport copy_matrix, matrix, sum_each, transposed
-from fastnn._kernels.primitives.integers cimport bits_equal, lowest_bit, prefetch, vleast
+from fastnn._kernels.primitives.integers cimport bits_equal, lowest_bit, vleast
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, VECTOR_BYTES, copy_vector, dot, equal, load, load_first, load_upto, optional, real,
-    specialized_void, splat, store, store_upto, vabs, vec, vmin, vsum, where,
+    LANES, VECTOR_BYTES, copy_vector, dot, equal, load, load_first, load_upto, optional, prefetch,
+    real, specialized_void, splat, store, store_upto, vabs, vec, vmin, vsum, where,
 )
 
 cdef enum:  # in the order of fastnn.competitive.space.METRICS

@@ -28,9 +28,8 @@ from fastnn._kernels.competitive.screen cimport bound_block
 from fastnn._kernels.competitive.subclasses cimport (
     ANY, RIGHT, Margin, Match, Rule, Training, add_at, find_margin, search,
 )
-from fastnn._kernels.primitives.integers cimport prefetch
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, copy_vector, dot, padded, real, real_dtype, rescale, splat, store,
+    LANES, ceil_div, copy_vector, dot, padded, prefetch, real, real_dtype, rescale, splat, store,
 )
 from fastnn._kernels.team cimport Team, Worker, interrupted
 

@@ -6,9 +6,9 @@ A prototype is held as a scale times a vector, so that a step changes only the r
 from fastnn._kernels.competitive.competition cimport Training, take_step
 from fastnn._kernels.competitive.distances cimport DOT
 from fastnn._kernels.competitive.entries cimport Entries, add_products, row_square
-from fastnn._kernels.primitives.integers cimport bits_equal, prefetch
+from fastnn._kernels.primitives.integers cimport bits_equal
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, REAL_BITS, load, real, splat, store, vec, vmin,
+    LANES, REAL_BITS, load, prefetch, real, splat, store, vec, vmin,
 )
 from fastnn._kernels.team cimport Worker, interrupted
 

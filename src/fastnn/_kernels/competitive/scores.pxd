@@ -13,12 +13,12 @@ from fastnn._kernels.competitive.distances cimport (
     DOT, EUCLIDEAN, aligned, measure_pairs, squared_distance,
 )
 from fastnn._kernels.primitives.integers cimport (
-    INT_LANES, bits_equal, imin, isplat, isplat_pair, ivec, pair_products, prefetch, store_rounded,
+    INT_LANES, bits_equal, imin, isplat, isplat_pair, ivec, pair_products, store_rounded,
     transpose_ints, vleast,
 )
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, REAL_BITS, VECTOR_BYTES, add_scaled, ceil_div, load, load_upto, real, specialized_void,
-    splat, vec, vmax,
+    LANES, REAL_BITS, VECTOR_BYTES, add_scaled, ceil_div, load, load_upto, prefetch, real,
+    specialized_void, splat, vec, vmax,
 )
 
 cdef enum:

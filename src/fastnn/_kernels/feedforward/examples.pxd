@@ -5,14 +5,14 @@ from libc.string cimport memcpy
 
 from fastnn._kernels.common.buffers cimport data_of, whole_lines
 from fastnn._kernels.common.functions cimport vexp, vlog, vlog1p
-from fastnn._kernels.common.panels cimport prefetch
 from fastnn._kernels.common.products cimport Matrix, matrix
 from fastnn._kernels.common.stack cimport (
     LOGISTIC, RELU, SOFTMAX, Layer, Stack, activation_of, exponentiate_rows, forward, last_layer,
     slope_of, stack_of,
 )
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, first_lanes, less, load_upto, real, splat, store_upto, vabs, vec, vmax, vsum, where,
+    LANES, first_lanes, less, load_upto, prefetch, real, splat, store_upto, vabs, vec, vmax, vsum,
+    where,
 )
 
 

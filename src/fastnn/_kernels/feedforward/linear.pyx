@@ -6,13 +6,10 @@ The layer sees a row x as z = ((x - offset) / scale, bias_input), given by `inpu
 
 import numpy as np
 
-from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from fastnn._kernels.common.panels cimport prefetch
-from fastnn._kernels.common.streams cimport shuffle
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, load, load_upto, optional, padded, real, splat, store, vec, vsum,
+    LANES, ceil_div, load, load_upto, optional, padded, prefetch, real, splat, store, vec, vsum,
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 
@@ -80,15 +77,6 @@ cdef inline void add_whole(real* out, real factor, const real* z, Py_ssize_t wid
     while j < width:
         store(out + j, load(out + j) + splat(factor) * load(z + j))
         j += LANES
-
-
-def random_order(Py_ssize_t n, uint64_t seed, Team team not None):
-    """A permutation; NumPy's takes as long as an epoch over narrow rows."""
-    order = np.arange(n)
-    cdef Py_ssize_t[::1] places = order
-    with nogil:
-        shuffle(&places[0], n, &seed)
-    return order
 
 
 cdef struct Epoch:

@@ -3,12 +3,11 @@
 import numpy as np
 
 from fastnn._kernels.common.buffers cimport data_of
-from fastnn._kernels.common.panels cimport prefetch
 from fastnn._kernels.common.products cimport Matrix, matrix, multiply
 from fastnn._kernels.generative.patterns cimport Patterns, read_patterns
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, add_scaled, ceil_div, copy_vector, dot, equal, load_upto, real, real_dtype, splat, vec,
-    vsum, where,
+    LANES, add_scaled, ceil_div, copy_vector, dot, equal, load_upto, prefetch, real, real_dtype,
+    splat, vec, vsum, where,
 )
 from fastnn._kernels.team cimport Task, Team, Worker, interrupted
 

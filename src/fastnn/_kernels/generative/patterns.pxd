@@ -1,12 +1,11 @@
 """Up-propagation's data, scaled as they are read, and the error pass against them."""
 
-from fastnn._kernels.common.panels cimport prefetch
 from fastnn._kernels.common.stack cimport (
     IDENTITY, LOGISTIC, Stack, activate, backward, forward, last_layer, slope_of,
 )
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, equal, first_lanes, load, load_first, load_upto, optional, real, specialized_void, splat,
-    store, store_first, vec, vsum, where,
+    LANES, equal, first_lanes, load, load_first, load_upto, optional, prefetch, real,
+    specialized_void, splat, store, store_first, vec, vsum, where,
 )
 
 

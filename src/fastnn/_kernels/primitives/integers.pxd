@@ -24,4 +24,3 @@ cdef extern from "integers.h" nogil:
 
     int lowest_bit "__builtin_ctzll"(uint64_t bits)
     int count_bits "__builtin_popcountll"(uint64_t bits)
-    void prefetch "__builtin_prefetch"(const void* p)

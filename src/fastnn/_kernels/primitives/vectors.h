@@ -39,6 +39,8 @@ typedef lane mask __attribute__((vector_size(VECTOR_BYTES)));
 #define EACH_LANE for (int i = 0; i < LANES; i++)
 #define specialized_void __attribute__((always_inline)) void
 
+/* Without the empty statement, gcc drops the calls to a function that only prefetches. */
+PRIMITIVE void prefetch(const void *p) { __builtin_prefetch(p); __asm__ volatile(""); }
 PRIMITIVE vec splat(real x) { return x - (vec){0}; }
 PRIMITIVE vec load(const real *p) { vec v; memcpy(&v, p, sizeof v); return v; }
 PRIMITIVE void store(real *p, vec v) { memcpy(p, &v, sizeof v); }

@@ -16,6 +16,7 @@ cdef extern from "vectors.h" nogil:
         REAL_BITS
         MANTISSA_BITS
 
+    void prefetch(const void* p)
     vec splat(real x)
     vec load(const real* p)
     void store(real* p, vec v)

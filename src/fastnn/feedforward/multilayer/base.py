@@ -11,7 +11,6 @@ from sklearn.base import BaseEstimator
 
 from fastnn._core.examples import Examples
 from fastnn._core.kernels import kernels
-from fastnn._core.linear_maps import require_fitted, require_targets
 from fastnn._core.manufactured import Augment
 from fastnn._core.network import OUTPUT_ACTIVATIONS, Network, make_layout
 from fastnn._core.parameters import check_parameters
@@ -19,7 +18,14 @@ from fastnn._core.rollback import all_or_nothing
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team, thread_team
 from fastnn._core.types import Array, Callback, Seed
-from fastnn._core.validation import as_counts, check_sample_weight, check_samples, make_rng
+from fastnn._core.validation import (
+    as_counts,
+    check_sample_weight,
+    check_samples,
+    make_rng,
+    require_fitted,
+    require_targets,
+)
 from fastnn.feedforward.multilayer import choices
 from fastnn.feedforward.multilayer.rules import RULES
 from fastnn.feedforward.multilayer.run import Run

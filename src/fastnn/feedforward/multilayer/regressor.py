@@ -6,10 +6,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from fastnn._core.lazy import lazy_on_dask
-from fastnn._core.linear_maps import check_targets
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
+from fastnn._core.validation import check_targets
 from fastnn.feedforward.multilayer.base import BaseMLP
 from fastnn.feedforward.multilayer.units import Scaling
 

@@ -1,13 +1,10 @@
-"""Products with a matrix that is too large for the cache, or that holds integers."""
+"""Products with a Hopfield network's weights, which may be integers of any size."""
 
 from libc.stdint cimport int8_t, int16_t, int32_t
 
 from fastnn._kernels.common.products cimport Matrix, matrix, multiply_add
-from fastnn._kernels.primitives.vectors cimport LANES, real, specialized_void
+from fastnn._kernels.primitives.vectors cimport LANES, prefetch, real, specialized_void
 from fastnn._kernels.team cimport Worker, interrupted
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch" (const void* address)
 
 ctypedef fused entry:
     int8_t
