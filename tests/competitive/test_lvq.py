@@ -102,6 +102,8 @@ def test_steps_follow_the_finite_difference_gradient(kernel_set, rng, rule):
     gradient = approx_fprime(start.ravel(), loss, 1e-7, omega).reshape(12, 4)
     stretch = (gradient**2).sum(axis=1) / ((gradient @ omega.T / scale) ** 2 + 1e-99).sum(axis=1)
     step = -rate / steepness * sum(squares(start, omega)) * stretch[:, None] * gradient
+    right, wrong = squares(start, omega)
+    step[y[:12] != 1] *= min(1, wrong / right)  # the push is held to the pull
     assert_allclose(lvq.prototypes_ - start, step, atol=1e-6)
     assert np.abs(step).max() > 1e-3
     if rule == "gmlvq":
@@ -109,6 +111,14 @@ def test_steps_follow_the_finite_difference_gradient(kernel_set, rng, rule):
         stepped = omega - rate / steepness * relevance_rate / 4 * gradient.reshape(4, 4)
         assert_allclose(lvq.omega_, stepped / np.linalg.norm(stepped), atol=1e-7)
         assert np.abs(lvq.omega_ - omega).max() > 1e-4
+
+
+@pytest.mark.parametrize("rule", ["glvq", "gmlvq"])
+def test_margin_rules_stay_among_the_rows_when_most_are_missed(rule):
+    X, y = make_blobs(5000, 10, centers=10, center_box=(-0.5, 0.5), random_state=0)
+    lvq = LVQClassifier(rule, prototypes_per_class=2, random_state=0).fit(X, y)
+    assert np.abs(lvq.prototypes_).max() < 2 * np.abs(X).max()
+    assert lvq.score(X, y) > 0.2  # twice a guess
 
 
 @pytest.mark.parametrize("standardize", [False, True])

@@ -66,7 +66,8 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         the nearest right one. "lvq2.1": the two nearest, if one is right and the row is in the
         window. "lvq3": as "lvq2.1", and both if both are right. "olvq1": as "lvq1", with a rate for
         each prototype. "glvq": the nearest right and wrong ones, at squared distances d+ and d-,
-        to lower ``logistic(steepness * (d+ - d-) / (d+ + d-))``. "gmlvq" also learns the metric.
+        to lower ``logistic(steepness * (d+ - d-) / (d+ + d-))``; the wrong one's rate is at most
+        the right one's. "gmlvq" also learns the metric.
     prototypes_per_class : int, sequence of int or "auto", default="auto"
         A sequence follows the sorted classes. "auto" is half the square root of the class's rows,
         from 3 to 30. No class gets more prototypes than it has rows.

@@ -60,6 +60,7 @@ def online_steps(
                 gradient = (images[pair].T * pulls[pair] * [1, -1]) @ toward[pair] / total
                 omega -= relevance_rate * gradient
                 toward[pair] = lengths[:, None] * slopes
+            pulls[pair[1]] = pulls[pair].min()
         prototypes += np.where(right, pulls, -pulls)[:, None] * toward
     if kind == GMLVQ:
         omega /= np.linalg.norm(omega)

@@ -26,7 +26,7 @@ from fastnn._kernels.competitive.scores cimport (
 )
 from fastnn._kernels.competitive.screen cimport bound_block
 from fastnn._kernels.competitive.subclasses cimport (
-    ANY, RIGHT, Margin, Match, Rule, Training, add_at, find_margin, search,
+    ANY, RIGHT, Margin, Match, Rule, Training, add_at, find_margin, push_rate, search,
 )
 from fastnn._kernels.primitives.vectors cimport (
     LANES, ceil_div, copy_vector, dot, padded, prefetch, real, real_dtype, rescale, splat, store,
@@ -235,5 +235,5 @@ cdef inline real step_by_margin(Training* t, real rate) noexcept nogil:
         measure_all(&t.units, t.x)
     cdef Margin margin = find_margin(t, rate)
     move(t, margin.right, margin.right_rate)
-    move(t, margin.wrong, margin.wrong_rate)
+    move(t, margin.wrong, push_rate(margin))
     return margin.loss

@@ -10,7 +10,7 @@ from libc.string cimport memset
 from fastnn._kernels.common.products cimport Matrix, dot_rows, matrix, multiply_add, sum_each
 from fastnn._kernels.competitive.distances cimport copy_row, prefetch_row
 from fastnn._kernels.competitive.movers cimport Movers, measure_all
-from fastnn._kernels.competitive.subclasses cimport Margin, Training, find_margin
+from fastnn._kernels.competitive.subclasses cimport Margin, Training, find_margin, push_rate
 from fastnn._kernels.primitives.vectors cimport (
     LANES, add_scaled, dot, load, real, splat, store, vec,
 )
@@ -104,7 +104,7 @@ cdef inline void choose_pair(Relevances* r, Py_ssize_t step) noexcept nogil:
         if m.right_rate + m.wrong_rate:
             scale = t.rule.relevance_rate / (m.right.square + m.wrong.square)
             r.pair[0], r.rates[0], r.factors[0] = m.right.unit, m.right_rate, -scale * m.right_rate
-            r.pair[1], r.rates[1], r.factors[1] = m.wrong.unit, -m.wrong_rate, scale * m.wrong_rate
+            r.pair[1], r.rates[1], r.factors[1] = m.wrong.unit, -push_rate(m), scale * m.wrong_rate
     for side in range(2):
         add_scaled(r.toward + side * n, r.x, -1, r.prototypes.values + r.pair[side] * n, n)
         add_scaled(r.images + side * n, r.image, -1, t.units.values + r.pair[side] * n, n)

@@ -119,3 +119,8 @@ cdef inline Margin find_margin(Training* t, real rate) noexcept nogil:
         rate *= 4 * m.loss * (1 - m.loss)
         m.right_rate, m.wrong_rate = rate * wrong_share, rate * right_share
     return m
+
+
+cdef inline real push_rate(Margin m) noexcept nogil:
+    """No more than the pull: where most rows are missed, the prototypes would fly apart."""
+    return min(m.wrong_rate, m.right_rate)
