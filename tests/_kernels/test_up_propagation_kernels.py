@@ -4,8 +4,8 @@ from scipy.stats import kstest
 
 from fastnn._core.kernels import kernels
 from fastnn._core.network import Network, make_layout
+from fastnn._core.patterns import Patterns
 from fastnn.generative.inverter import Inverter
-from fastnn.generative.patterns import Patterns
 from fastnn.generative.solvers import AdamSettings
 from fastnn.reference import weighing
 from tests.twins import SIZES, assert_close, assert_twins, random_network

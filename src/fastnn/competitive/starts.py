@@ -4,10 +4,10 @@ import math
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
 
 from fastnn._core.kernels import kernels
-from fastnn._core.matrices import gram, product
+from fastnn._core.patterns import Patterns
+from fastnn._core.principal import principal_components
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team, serial_blas
 from fastnn._core.types import Array
@@ -81,19 +81,10 @@ class Plane(NamedTuple):
     def through(cls, sample: Sample, rng: np.random.Generator, team: Team) -> Self:
         points, weights = sample.points, sample.weights.astype(sample.points.dtype)
         mean = describe_columns(points, team, weights).mean
-        factor = np.full(len(mean), math.sqrt(weights.max()), points.dtype)
-        centred = Space(EUCLIDEAN, mean.astype(points.dtype), factor).targets(points, team)
-        if weights.min() < weights.max():
-            centred *= np.sqrt(weights / weights.max())[:, None]
-        with serial_blas():
-            basis = _leading_subspace(centred, rng, team)
-            projected = product(centred, basis, team).astype(float)
-            variances, turns = linalg.eigh(gram(projected.T, team), check_finite=False)
-            found = (basis @ turns * np.sqrt(variances.clip(0))).T[:-3:-1]
-        axes = np.zeros((2, len(mean)))
-        axes[: len(found)] = found
-        axes *= np.sign(axes[[0, 1], np.abs(axes).argmax(axis=1)])[:, None]
-        return cls(mean, axes)
+        uneven = weights / weights.max() if weights.min() < weights.max() else None
+        centred = Patterns.scaled(points, mean, np.ones_like(mean), uneven)
+        axes, variances = principal_components(centred, 2, False, rng, team)
+        return cls(mean, axes * np.sqrt(variances)[:, None])
 
     def lay_out(self, positions: Array) -> Array:
         """Spread a grid over the plane, one deviation each way, its longer side along axis 0."""
@@ -101,25 +92,3 @@ class Plane(NamedTuple):
         centred = 2 * (positions - positions.min(axis=0)) - sides
         x, y = (centred / sides.clip(1)).T[np.argsort(-sides, kind="stable"), :, None]
         return self.mean + x * self.axes[0] + y * self.axes[1]
-
-
-def _leading_subspace(centred: Array, rng: np.random.Generator, team: Team) -> Array:
-    """Orthonormal columns whose span holds the two leading axes."""
-    width, dtype = centred.shape[1], centred.dtype
-    if width <= 128:
-        covariance, leading = gram(centred.T, team).astype(float), (max(width - 2, 0), width - 1)
-        return linalg.eigh(covariance, subset_by_index=leading)[1].astype(dtype)
-    if len(centred) < width:
-        return _orthonormal(product(centred.T, _leading_subspace(centred.T, rng, team), team))
-    tall = width <= min(len(centred) // 2, 512)
-    factors = [gram(centred.T, team)] if tall else [centred, centred.T]
-    basis = rng.standard_normal((width, 16), dtype)
-    for _ in range(8):
-        for factor in factors:
-            basis = product(factor, basis, team)
-        basis = _orthonormal(basis)
-    return basis
-
-
-def _orthonormal(columns: Array) -> Array:
-    return linalg.qr(columns, mode="economic", check_finite=False)[0]

@@ -11,9 +11,9 @@ from scipy.special import softmax
 
 from fastnn._core.kernels import kernels
 from fastnn._core.network import Network
+from fastnn._core.patterns import Patterns
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn.generative.patterns import Patterns
 from fastnn.generative.solvers import AdamSettings
 
 SHARPNESS = 2.0

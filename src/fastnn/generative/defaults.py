@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastnn._core.network import ACTIVATIONS
+from fastnn._core.patterns import Patterns
 from fastnn._core.types import Array
 from fastnn.generative.inverter import Inverter
-from fastnn.generative.patterns import Patterns
 from fastnn.generative.solvers import AdamSettings
 
 SCHEDULE = 300

@@ -15,8 +15,8 @@ from fastnn._core.types import Array
 from fastnn._core.validation import check_finite_samples, check_result
 from fastnn.generative import fitted
 from fastnn.generative.linear import LinearNetworks, need_no_search
-from fastnn.generative.patterns import row_batches, rows_with_gaps, take_rows
 from fastnn.generative.prior import Prior
+from fastnn.generative.rows import row_batches, rows_with_gaps, take_rows
 
 N_COSTS = 4
 

@@ -7,11 +7,12 @@ from numpy.typing import DTypeLike
 
 from fastnn._core.network import ACTIVATION, Network, make_layout
 from fastnn._core.parameters import NON_NEGATIVE, POSITIVE, integer
+from fastnn._core.patterns import Patterns
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped
 from fastnn.generative.inverter import Inverter
-from fastnn.generative.patterns import Patterns, sum_over_known
+from fastnn.generative.rows import sum_over_known
 
 # Training needs its penalty to keep the weights in scale; a new row does best with less of it.
 INVERSION_SHARE_OF_PENALTY = 0.25

@@ -11,14 +11,14 @@ import numpy as np
 from fastnn._core.epochs import DivergenceError, Epochs, run_epochs, start_history
 from fastnn._core.manufactured import repeat_for_copies, with_copies
 from fastnn._core.network import Network, aligned, count_weights
+from fastnn._core.patterns import Patterns, spread_rows
+from fastnn._core.principal import principal_components, project
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import as_counts, check_result, check_shaped, make_rng, require_memory
 from fastnn.generative import defaults, fitted
 from fastnn.generative.inverter import Search
-from fastnn.generative.patterns import Patterns, spread_rows
-from fastnn.generative.principal import principal_components, project
 from fastnn.generative.solvers import (
     Training,
     adam_epochs,

@@ -11,12 +11,13 @@ import numpy as np
 
 from fastnn._core.kernels import kernels
 from fastnn._core.matrices import gram
+from fastnn._core.patterns import spread_rows
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_result
 from fastnn.generative import fitted
 from fastnn.generative.inverter import Inverter
-from fastnn.generative.patterns import row_batches, rows_with_gaps, spread_rows, take_rows
+from fastnn.generative.rows import row_batches, rows_with_gaps, take_rows
 from fastnn.generative.view import OUTPUT_RANGES
 
 CONFIDENCE = 0.6

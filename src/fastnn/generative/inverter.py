@@ -11,12 +11,13 @@ from fastnn._core.epochs import DivergenceError
 from fastnn._core.kernels import kernels
 from fastnn._core.matrices import gram
 from fastnn._core.network import ACTIVATIONS, Network
+from fastnn._core.patterns import Patterns, spread_rows
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
 from fastnn.competitive.space import EUCLIDEAN
-from fastnn.generative.patterns import Patterns, rows_with_gaps, spread_rows, take_rows
 from fastnn.generative.prior import Prior, definite
+from fastnn.generative.rows import rows_with_gaps, take_rows
 
 FLOOR = 0.04  # of a column's mean squared slope
 

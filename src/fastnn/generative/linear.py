@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from fastnn._core.kernels import kernels
+from fastnn._core.patterns import Patterns
+from fastnn._core.principal import project
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped
 from fastnn.generative import fitted
-from fastnn.generative.patterns import Patterns
-from fastnn.generative.principal import project
 from fastnn.generative.prior import Prior, definite
 
 

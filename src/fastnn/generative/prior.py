@@ -4,10 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastnn._core.patterns import Patterns
+from fastnn._core.principal import project
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn.generative.patterns import Patterns
-from fastnn.generative.principal import project
 
 
 class Prior(NamedTuple):

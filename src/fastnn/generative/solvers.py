@@ -12,11 +12,11 @@ from fastnn._core.descent import armijo_descent
 from fastnn._core.epochs import Epochs, shuffle
 from fastnn._core.kernels import kernels
 from fastnn._core.network import Network
+from fastnn._core.patterns import Patterns
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped
 from fastnn.generative.inverter import Search
-from fastnn.generative.patterns import Patterns
 
 SHARPENING_EPOCHS = 60
 LONGEST_STEP = 2  # of the online rule, in steps of a row without a weight

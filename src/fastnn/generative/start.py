@@ -6,10 +6,10 @@ import numpy as np
 
 from fastnn._core.matrices import cholesky, gram, product
 from fastnn._core.network import Network
+from fastnn._core.patterns import Patterns, spread_rows
+from fastnn._core.principal import Components, project
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn.generative.patterns import Patterns, spread_rows
-from fastnn.generative.principal import Components, project
 from fastnn.generative.view import View
 
 

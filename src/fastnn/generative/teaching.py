@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastnn._core.manufactured import repeat_for_copies, with_copies
+from fastnn._core.patterns import Patterns, spread_rows
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
@@ -16,7 +17,7 @@ from fastnn.generative.contest import BATCH_ROWS, Contestant, close_pairs, fine_
 from fastnn.generative.encoding import N_COSTS
 from fastnn.generative.evidence import class_costs, weigh_costs
 from fastnn.generative.fitting import MOST_ANCHORS, Fit
-from fastnn.generative.patterns import Patterns, spread_rows, take_rows
+from fastnn.generative.rows import take_rows
 from fastnn.generative.view import View, choose_view, fill_empty
 
 CLASS_SIGNAL = 4.0  # the value of a row's own class variable; the others are 0

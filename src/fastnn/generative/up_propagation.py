@@ -31,7 +31,7 @@ from fastnn.generative.encoding import encode, mixed_costs
 from fastnn.generative.fitting import Fit
 from fastnn.generative.generation import generate, sample
 from fastnn.generative.imputation import impute
-from fastnn.generative.patterns import sum_over_known
+from fastnn.generative.rows import sum_over_known
 from fastnn.generative.rules import INVERSION_RULES, RULES
 
 

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastnn._core.patterns import spread_rows
 from fastnn._core.scaling import Columns
 from fastnn._core.types import Array
-from fastnn.generative.patterns import spread_rows
 
 # Data are mapped into these ranges; a ReLU has no ceiling, but needs a scale all the same.
 OUTPUT_RANGES = {"logistic": (0.0, 1.0), "tanh": (-1.0, 1.0), "relu": (0.0, 1.0)}

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastnn._kernels.common.buffers cimport data_of
+from fastnn._kernels.common.patterns cimport Patterns, read_patterns
 from fastnn._kernels.common.products cimport Matrix, matrix, multiply
-from fastnn._kernels.generative.patterns cimport Patterns, read_patterns
 from fastnn._kernels.primitives.vectors cimport (
     LANES, add_scaled, ceil_div, copy_vector, dot, equal, load_upto, prefetch, real, real_dtype,
     splat, vec, vsum, where,

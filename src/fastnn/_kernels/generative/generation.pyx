@@ -5,13 +5,12 @@ import numpy as np
 from libc.math cimport log, sqrt
 from libc.stdint cimport uint64_t
 
+from fastnn._kernels.common.patterns cimport Patterns, read_patterns
 from fastnn._kernels.common.stack cimport (
     Stack, activate, block_rows, forward, last_layer, make_stack, transpose_weights,
 )
 from fastnn._kernels.common.streams cimport draw
-from fastnn._kernels.generative.patterns cimport (
-    Block, Patterns, block_size, explain, make_block, read_patterns,
-)
+from fastnn._kernels.generative.errors cimport Block, block_size, explain, make_block
 from fastnn._kernels.primitives.vectors cimport (
     LANES, add_scaled, ceil_div, clip_at_zero, copy_vector, load_upto, real, real_dtype, splat,
     store_upto, vec, vsum,

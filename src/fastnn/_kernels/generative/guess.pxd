@@ -4,13 +4,13 @@ The activation is undone on the pattern itself, and the code found by least squa
 counts by the squared slope of the activation there, and by a small `floor` of its column's.
 """
 
+from fastnn._kernels.common.patterns cimport Patterns
 from fastnn._kernels.common.products cimport Matrix, dot_rows, matrix, multiply, multiply_add
 from fastnn._kernels.common.stack cimport LOGISTIC, Stack
 from fastnn._kernels.generative.definite cimport copy_padded, invert_definite
-from fastnn._kernels.generative.patterns cimport Patterns
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, add_scaled, equal, less, load_upto, padded, real, splat, store, vec, vmax, vmin,
-    vsqrt, where,
+    LANES, add_scaled, equal, less, load_upto, padded, real, splat, store, vec, vmax, vmin, vsqrt,
+    where,
 )
 
 cdef enum:

@@ -9,15 +9,14 @@ import numpy as np
 
 from libc.string cimport memset
 
+from fastnn._kernels.common.patterns cimport Patterns, read_patterns, row_weight
 from fastnn._kernels.common.products cimport matrix, multiply
 from fastnn._kernels.common.stack cimport (
     Layer, Stack, add_weight_gradient, layer_size, make_stack, transpose_weights,
 )
 from fastnn._kernels.generative.definite cimport Update, copy_padded, pad_vector, update_and_apply
+from fastnn._kernels.generative.errors cimport Block, block_size, explain, make_block
 from fastnn._kernels.generative.guess cimport Guess, guess_size, make_guess
-from fastnn._kernels.generative.patterns cimport (
-    Block, Patterns, block_size, explain, make_block, read_patterns, row_weight,
-)
 from fastnn._kernels.primitives.vectors cimport (
     add_scaled, ceil_div, clip_at_zero, copy_vector, dot, optional, padded, real, rescale,
 )

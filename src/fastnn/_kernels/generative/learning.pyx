@@ -9,13 +9,12 @@ from libc.string cimport memcpy, memset
 
 from fastnn._kernels.common.adam cimport Adam, adam_at, adam_update
 from fastnn._kernels.common.buffers cimport allocate
+from fastnn._kernels.common.patterns cimport Patterns, read_patterns, row_weight
 from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix, transposed
 from fastnn._kernels.common.stack cimport (
     Layer, Stack, add_weight_gradient, block_rows, layer_size, make_stack, transpose_weights,
 )
-from fastnn._kernels.generative.patterns cimport (
-    Block, Patterns, block_size, explain, make_block, read_patterns, row_weight,
-)
+from fastnn._kernels.generative.errors cimport Block, block_size, explain, make_block
 from fastnn._kernels.primitives.vectors cimport (
     add_scaled, ceil_div, clip_at_zero, copy_vector, dot, optional, padded, prefetch, real, rescale,
     specialized_void,

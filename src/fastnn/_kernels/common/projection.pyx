@@ -4,11 +4,11 @@ import numpy as np
 
 from libc.string cimport memset
 
+from fastnn._kernels.common.patterns cimport Patterns, read_band, read_patterns
 from fastnn._kernels.common.products cimport (
     Matrix, copy_matrix, matrix, multiply, transpose_square, transposed,
 )
-from fastnn._kernels.generative.patterns cimport Patterns, read_band, read_patterns
-from fastnn._kernels.generative.scatter cimport Scatter, count_chunks, sum_scatter
+from fastnn._kernels.common.scatter cimport Scatter, count_chunks, sum_scatter
 from fastnn._kernels.primitives.vectors cimport LANES, ceil_div, load, padded, real, store, vec
 from fastnn._kernels.team cimport Task, Team, Worker, chunk_start
 

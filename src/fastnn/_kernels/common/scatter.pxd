@@ -2,8 +2,8 @@
 
 from libc.string cimport memcpy, memset
 
+from fastnn._kernels.common.patterns cimport Patterns, read_band
 from fastnn._kernels.common.products cimport Matrix, matrix, multiply, multiply_add
-from fastnn._kernels.generative.patterns cimport Patterns, read_band
 from fastnn._kernels.primitives.vectors cimport LANES, ceil_div, padded, real, rescale, vec
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 

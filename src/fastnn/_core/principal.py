@@ -1,4 +1,4 @@
-"""Principal components: the optimum of a linear network, and the start of any other."""
+"""Principal components: the optimum of a linear network, and the start of others and of maps."""
 
 from collections.abc import Callable
 from functools import cache
@@ -9,9 +9,9 @@ import numpy as np
 
 from fastnn._core.kernels import kernels
 from fastnn._core.matrices import gram, product
+from fastnn._core.patterns import Patterns, spread_rows
 from fastnn._core.threads import Team, interruptible
 from fastnn._core.types import Array
-from fastnn.generative.patterns import Patterns, spread_rows
 
 ROWS_FOR_A_START = 2048
 
