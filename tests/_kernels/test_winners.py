@@ -44,6 +44,14 @@ def test_totals_shared_between_threads(build, dtype, rng, n_units):
     assert_twins("winners.totals", dtype, X, PLAIN, X[:n_units].copy(), None, False)
 
 
+@pytest.mark.parametrize(("n_units", "width"), [(2, 900), (261, 40)], ids=["few", "many"])
+def test_search_among_few_or_many_wide_units(build, dtype, rng, n_units, width):
+    X, prototypes = (rng.integers(5, size=(n, width)).astype(dtype) for n in (45, n_units))
+    X[40, 3] = np.nan
+    for k in 1, 2:
+        assert_twins("winners.nearest", dtype, X, PLAIN, prototypes, k)
+
+
 @pytest.mark.parametrize("k", [1, 2])
 @pytest.mark.parametrize("width", [2, 40])
 @pytest.mark.parametrize("case", ["offset", "far clusters", "outliers", "huge outlier", "crowded"])
@@ -63,6 +71,13 @@ def test_screen_keeps_the_true_winners(build, dtype, rng, team, case, width, k):
     least = np.sort(exact)[:, :k]
     assert_close(np.take_along_axis(exact, units, axis=1) / least, 1.0, dtype, slack=0.05)
     assert_close(measures / least, 1.0, dtype)
+
+
+def test_a_product_that_overflows_to_nan_leaves_the_winners_among_the_units(build, team):
+    X, prototypes = np.zeros((1, 2000), np.float32), np.zeros((2, 2000), np.float32)
+    X[0, :2], prototypes[0, :2] = 1e30, (1e10, -1e10)
+    units, _ = kernels("winners", np.float32).nearest(X, Space(DOT), prototypes, 2, team)
+    assert set(units[0]) <= {0, 1}
 
 
 @pytest.mark.parametrize("metric", [EUCLIDEAN, DOT, MANHATTAN])

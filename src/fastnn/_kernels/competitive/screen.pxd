@@ -112,7 +112,7 @@ cdef inline specialized_void _visit(
                 units[row + 1] = units[row] if nearer else candidates[i]
                 measures[row + 1] = measures[row] if nearer else found[i]
             units[row] += nearer * (candidates[i] - units[row])
-            measures[row] = min(found[i], measures[row])
+            measures[row] = min(measures[row], found[i])  # in this order, NaN is not taken
 
 
 cdef inline void bound_block(

@@ -53,13 +53,13 @@ def smoothed_means(
     cdef const real[:, ::1] places = neighborhood[5]
     cdef Py_ssize_t n_columns = 1 + <Py_ssize_t>places[0, n_units - 1]
     cdef bint gaps = totals.shape[1] > width + 2
-    cdef Neighborhood neighbors = make_neighborhood(neighborhood)
-    cdef Smoothing job = Smoothing(
-        neighbors, &totals[0, 0], optional(offset), optional(factor),
-        <const char*>&before[0, 0], <char*>&after[0, 0], n_units // n_columns, n_columns, width,
-        totals.shape[1], SLAB // 2 if gaps else SLAB - 1, prototypes.itemsize,
-        min(max(radius, 1e-6), 1e9) ** 2, gaps,
-    )
+    cdef Smoothing job
+    job.neighborhood, job.square = make_neighborhood(neighborhood), min(max(radius, 1e-6), 1e9) ** 2
+    job.totals, job.offset, job.factor = &totals[0, 0], optional(offset), optional(factor)
+    job.before, job.after = <const char*>&before[0, 0], <char*>&after[0, 0]
+    job.n_rows, job.n_columns, job.width = n_units // n_columns, n_columns, width
+    job.n_totals, job.itemsize = totals.shape[1], prototypes.itemsize
+    job.gaps, job.slab_width = gaps, SLAB // 2 if gaps else SLAB - 1
     cdef Py_ssize_t sides = job.n_rows + job.n_columns
     with nogil:
         team.run(
