@@ -95,3 +95,12 @@ def test_half_of_the_usps_pixels(usps):
     holed = with_gaps(usps[2], 0.5)
     filled = UpPropagation(40, random_state=0).fit(usps[0]).impute(holed)
     assert error_in_gaps(filled, holed, usps[2]) <= 0.022
+
+
+def test_online_training_on_gaps_is_the_same_when_resumed_or_watched(rng):
+    X = with_gaps(rng.normal(size=(40, 6)), 0.2)
+    options = {"n_components": 2, "solver": "online", "random_state": 0}
+    whole = UpPropagation(max_iter=4, **options).fit(X)
+    resumed = UpPropagation(max_iter=2, warm_start=True, **options).fit(X).fit(X)
+    watched = UpPropagation(max_iter=4, callback=lambda *_: False, **options).fit(X)
+    assert whole.loss_curve_ == resumed.loss_curve_ == watched.loss_curve_

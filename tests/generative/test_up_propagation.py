@@ -102,6 +102,14 @@ def test_a_linear_network_is_pca(rng, shape):
     assert model.loss_curve_ == [pytest.approx(error(pca, X) * shape[1] / 2)]
 
 
+def test_one_large_component_does_not_end_the_search_for_the_others(rng, dtype):
+    X = rng.normal(size=(1300, 520))
+    X = (X + 300 * np.outer(rng.normal(size=1300), rng.normal(size=520))).astype(dtype)
+    codes = UpPropagation(4, standardize=False, random_state=0).fit(X).embedding_
+    exact = np.linalg.eigvalsh(np.cov(X.T))[:-5:-1]
+    np.testing.assert_allclose(codes.var(axis=0, ddof=1, dtype=float), exact, rtol=2e-3)
+
+
 @pytest.mark.parametrize("shape", [(15, 200), (60, 900), (780, 800)])
 @pytest.mark.parametrize("rank", [0, 3, 25])
 def test_components_are_orthonormal_whatever_the_rank(rng, dtype, shape, rank):
@@ -189,6 +197,15 @@ def test_a_stream_learns_nearly_as_much_as_a_fit(pixels):
     for rows in np.array_split(np.tile(pixels[0], (3, 1)), 60):
         streamed.partial_fit(rows)
     assert error(streamed, pixels[1]) < error(PCA(6).fit(pixels[0]), pixels[1])
+
+
+@pytest.mark.parametrize("output", ["logistic", "tanh"])
+@pytest.mark.parametrize("solver", ["armijo", "online"])
+def test_a_network_that_saturates_everywhere_still_encodes(rng, output, solver):
+    for X in rng.normal(size=(8, 30, 70)).astype(np.float32):
+        options = {"output_activation": output, "solver": solver, "standardize": True}
+        model = UpPropagation(17, max_iter=4, n_starts=2, random_state=0, **options).fit(X[:2])
+        assert np.isfinite(model.transform(X)).all()
 
 
 def test_categories_get_more_starts_than_pixels(pixels, rng):

@@ -58,14 +58,17 @@ def _scatter(patterns: Patterns, basis: Array | None, team: Team) -> Array:
     return kernels("projection", dtype).scatter(patterns, basis, team)
 
 
-def _scatter_as_function(centred: Patterns, width: int, team: Team) -> Callable[[Array], Array]:
-    """Multiplies rows by the scatter matrix, which is formed if the passes turn out to be many."""
+def _scatter_as_function(centred: Patterns, width: int, team: Team) -> Callable[..., Array]:
+    """Multiplies rows by the scatter matrix, which is formed if the passes turn out to be many.
+
+    Forming it rounds away small components, so the caller says whether it `may_form`.
+    """
     (n_rows, n), dtype, calls = centred.X.shape, centred.X.dtype, count()
     formed = cache(lambda: _scatter(centred, None, team).astype(dtype, copy=False))
     patience = max(4, n // (8 * width)) if 2 * n < n_rows and n <= 2048 else np.inf
 
-    def times(rows: Array) -> Array:
-        if next(calls) < patience:
+    def times(rows: Array, may_form: bool = False) -> Array:
+        if next(calls) < patience or not may_form:
             return _scatter(centred, rows.T, team)
         return product(rows.astype(dtype), formed(), team).astype(float)
 
@@ -94,7 +97,7 @@ def _through_the_rows(centred: Patterns, k: int, team: Team) -> tuple[Array, Arr
 
 
 def _iterate(
-    times: Callable[[Array], Array],
+    times: Callable[..., Array],
     fresh: Array,
     k: int,
     n_passes: int,
@@ -102,13 +105,15 @@ def _iterate(
     team: Team,
 ) -> tuple[Array, Array]:
     """The block Lanczos method: each pass adds the errors of the best vectors to a basis."""
-    width, captured, tolerance = len(fresh), 0.0, max(np.finfo(dtype).eps ** 0.8, 1e-8)
-    basis, images = fresh[:0], fresh[:0]
+    eps = float(np.finfo(dtype).eps)
+    width, tolerance, rounding = len(fresh), max(eps**0.8, 1e-8), max(eps / 1000, 1e-14)
+    basis, images, before = fresh[:0], fresh[:0], np.zeros(k)
     for _ in range(n_passes):
         fresh = _orthonormal(fresh, basis, team)
         if not len(fresh):
             break
-        basis, images = np.vstack([basis, fresh]), np.vstack([images, times(fresh)])
+        may_form = before[-1] > 1000 * eps * before[0]
+        basis, images = np.vstack([basis, fresh]), np.vstack([images, times(fresh, may_form)])
         small = product(basis, images.T, team)
         is_full = len(basis) >= max(4 * width, 128)
         values, rotation = _largest_eigenpairs((small + small.T) / 2, (1 + is_full) * width)
@@ -116,8 +121,9 @@ def _iterate(
         if is_full:
             basis, images = best, fresh
         fresh = fresh[:width] - values[:width, None] * best[:width]
-        before, captured = captured, values[:k].sum()
-        if captured - before <= tolerance * captured:
+        # Each rise counts against its own value, or one large component would hide the others.
+        rises, before = values[:k] - before - rounding * values[0], values[:k]
+        if np.divide(rises, before, out=np.zeros(k), where=rises > 0).mean() <= tolerance:
             break
     return values[:k], best[:k]
 

@@ -241,6 +241,8 @@ class Fit:
         return (yield from epochs)
 
     def _search(self) -> Search:
+        if not self.stream:
+            self._follow_noise()
         inverter = fitted.make_inverter(self.model, self.run.network, self._anchors(), self.team)
         return inverter.search(self.columns.weight.min() < self.columns.weight.max(), guess=False)
 
@@ -257,12 +259,15 @@ class Fit:
             )
         model.coefs_, model.intercepts_ = fitted.shown_layers(model, run.network)
         model.embedding_, model.anchors_ = run.codes[: self.n_originals].copy(), self._anchors()
-        if model.loss_curve_:
-            self._estimate_noise(model.loss_curve_[-1] / run.loss_unit, run.patterns.total_weight)
+        self._follow_noise()
         self.state.update(
             weights=run.network.weights, codes=run.codes, fingerprint=self.fingerprint
         )
         model.training_state_ = self.state
+
+    def _follow_noise(self) -> None:
+        if curve := self.model.loss_curve_:
+            self._estimate_noise(curve[-1] / self.run.loss_unit, self.run.patterns.total_weight)
 
     def _estimate_noise(self, summed_loss: float, n_rows: float) -> None:
         """Each code has used up as many of its row's values as it has variables."""

@@ -87,7 +87,9 @@ class Inverter:
             is_logistic = self.network.layout[0, 2] == ACTIVATIONS.index("logistic")
             slopes = outputs * (1 - outputs) if is_logistic else 1 - outputs**2
             floor, net = FLOOR * (slopes**2).mean(axis=0), self._centre @ W + b
-            hessian = definite((W * floor) @ W.T + precision, 1e-5)
+            # A row's steep columns are added to this, and must not make it singular by rounding.
+            rounding = (1 if is_logistic else 16) * np.finfo(dtype).eps * np.square(W).sum(axis=1)
+            hessian = definite((W * floor) @ W.T + precision + np.diag(rounding), 1e-5)
         else:
             hessian = np.linalg.inv(definite(self.curvature / (1 + has_gaps) + precision))
         mean, precision, hessian = (a.astype(dtype, order="C") for a in (mean, precision, hessian))
@@ -132,7 +134,9 @@ class Inverter:
         moved = probes + np.vstack([np.zeros(k, steps.dtype), np.diag(steps)])[:, None]
         outputs = self.network.propagate(moved.reshape(-1, k), self.team).reshape(k + 1, -1)
         outputs[1:] -= outputs[0]
-        return gram(outputs[1:], self.team) / np.outer(steps, steps).astype(float) / len(probes)
+        sums = gram(outputs[1:], self.team) / np.outer(steps, steps).astype(float)
+        # Where every output saturates, the inverse must still fit the precision.
+        return sums / len(probes) + np.sqrt(np.finfo(steps.dtype).tiny) * np.eye(k)
 
     def _best_of_starts(
         self, patterns: Patterns, rows: Array, best: Array, has_gaps: bool
