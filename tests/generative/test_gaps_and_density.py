@@ -25,6 +25,13 @@ def test_gaps_in_a_low_rank_table_are_filled_almost_exactly(rng):
     assert error_in_gaps(filled, holed, X) < 1e-3 * X.var(axis=0).mean()
 
 
+def test_gaps_in_a_few_wide_rows_of_pixels_are_filled(rng):
+    X = np.clip(rng.normal(size=(40, 2)) @ rng.normal(size=(2, 300)), 0, 1)
+    holed = with_gaps(X, 0.3)
+    filled = UpPropagation(2, output_activation="logistic", random_state=0).fit(X).impute(holed)
+    assert error_in_gaps(filled, holed, X) < 0.02 * X.var(axis=0).mean()
+
+
 def test_a_real_table_is_filled_better_than_by_neighbours():
     X = load_breast_cancer().data
     X = (X - X.mean(axis=0)) / X.std(axis=0)

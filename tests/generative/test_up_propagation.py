@@ -102,6 +102,15 @@ def test_a_linear_network_is_pca(rng, shape):
     assert model.loss_curve_ == [pytest.approx(error(pca, X) * shape[1] / 2)]
 
 
+@pytest.mark.parametrize(("shape", "k"), [((30, 200), 4), ((150, 110), 100), ((1100, 520), 4)])
+def test_weighted_components_are_those_of_repeated_rows(rng, shape, k):
+    X, counts = rng.normal(size=shape), rng.integers(1, 4, shape[0])
+    model = UpPropagation(k, standardize=False, random_state=0).fit(X, sample_weight=counts)
+    exact = np.linalg.eigvalsh(np.cov(X.T, fweights=counts))[: -k - 1 : -1]
+    found = np.cov(model.embedding_.T, fweights=counts).diagonal()
+    np.testing.assert_allclose(found, exact, rtol=1e-5)
+
+
 def test_one_large_component_does_not_end_the_search_for_the_others(rng, dtype):
     X = rng.normal(size=(1300, 520))
     X = (X + 300 * np.outer(rng.normal(size=1300), rng.normal(size=520))).astype(dtype)
@@ -156,6 +165,12 @@ def test_any_table_is_rebuilt_as_well_as_by_pca(table, k):
     model = UpPropagation(k, random_state=0).fit(train)
     pca = PCA(k).fit(train / model.scale_)
     assert error(model, test, model.scale_) <= 1.05 * error(pca, test / model.scale_)
+
+
+def test_a_logistic_that_loses_to_pca_is_refitted_as_linear(rng):
+    X = np.tile(rng.choice([0, 0, 0.25, 0.5, 0.75, 1, 1], (200, 2)), 4)
+    assert UpPropagation(2, max_iter=1).fit(X).output_activation_ == "logistic"
+    assert UpPropagation(2, random_state=0).fit(X).output_activation_ == "identity"
 
 
 def test_columns_in_different_units_are_standardised():
