@@ -76,6 +76,28 @@ def test_a_faint_signal_in_wide_spectra_is_found_quickly(rng, dtype):
     assert parts.fit(X[100:200], -y[100:200]).score(X[100:200], -y[100:200]) > 0.5
 
 
+@pytest.fixture
+def wide_table(rng):
+    causes = rng.normal(size=(400, 4))
+    X = causes @ rng.normal(size=(4, 400)) + 0.5 * rng.normal(size=(400, 400))
+    y = np.column_stack([causes[:, 0] + 0.1 * rng.normal(size=400), causes[:, 1] ** 2])
+    return (X[:80], y[:80]), (X[80:], y[80:])
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-4])
+def test_a_wide_table_is_fitted_well_with_a_weak_penalty(wide_table, alpha):
+    train, test = wide_table
+    model, plain = (MLPRegressor(alpha=alpha, init=i, random_state=0) for i in ("auto", "uniform"))
+    assert model.fit(*train).score(*test) > plain.fit(*train).score(*test) - 0.02
+
+
+def test_further_training_does_not_spoil_the_fit_to_a_wide_table(wide_table):
+    train, test = wide_table
+    model = MLPRegressor(random_state=0).fit(*train)
+    before = model.score(*test)
+    assert min(model.partial_fit(*train).score(*test) for _ in range(3)) > before - 0.01
+
+
 @pytest.mark.parametrize("X", [np.ones((1, 500)), np.ones((20, 500)), np.eye(20, 500)])
 def test_wide_tables_of_any_rank(X):
     y, weights = 7.0 + X[:, 0], np.arange(len(X)) % 3 != 1

@@ -80,8 +80,10 @@ def choose(
     wide_numbers = not _classifies(model) and model.n_features_in_ >= max(n_rows, MANY_FEATURES)
     special = in_batches or early_stopping or rows_to_spare or model.input_noise or model.augment
     on_axes = automatic and solver == "adam" and wide_numbers and model.standardize and not special
+    # A weaker penalty does not undo the noise that long steps on the axes leave in the weights.
+    penalised = alpha * n_rows >= 0.1 * total_weight
     holds_out = bool(early_stopping) and not streaming
-    return Choices(layout, solver, alpha, holds_out, memorises, bool(on_axes))
+    return Choices(layout, solver, alpha, holds_out, memorises, bool(on_axes and penalised))
 
 
 def hidden_sizes(intercepts: Any) -> list[int]:

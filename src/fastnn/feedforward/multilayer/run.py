@@ -27,6 +27,7 @@ REMEDY = "Lower learning_rate, leave standardize on, or choose solver='lbfgs', w
 # Restarts take a thread each if an epoch has this many multiply-adds. With fewer they would queue
 # for the GIL; with more, each keeps all the threads busy by itself.
 COSTS_FOR_PARALLEL_RESTARTS = (2e7, 5e8)
+COOLED = 0.1  # Adam's steps jitter, so it finishes at this share of its rate
 
 
 @dataclass
@@ -83,9 +84,11 @@ class Run:
     def train(self, max_iter: int, team: Team) -> None:
         model, state = self.model, self.model.state_
         network = Network(self.choices.layout, state["weights"])
-        slowdown = 30 if state["refines"] else 3 if self.choices.memorises else 1
-        problem = Problem(model, network, self.examples, self.total_weight, team, slowdown=slowdown)
+        gently = state["refines"] or self.choices.memorises
+        problem = Problem(model, network, self.examples, self.total_weight, team, gently=gently)
         memory = problem.start()
+        if state["refines"]:  # this outlasts the task, so that further training does not lurch
+            memory["cooling"] = COOLED
         for name, fresh in memory.items() if state["solver"] == model.solver_ else ():
             stored = state["memory"][name]
             if isinstance(fresh, np.ndarray):
@@ -220,9 +223,8 @@ class Run:
         state["n_stale"] += 1
         if state["n_stale"] == state["patience"] and tol and model.learning_rate == "auto":
             memory = state["memory"]
-            # Adam's steps jitter: finish with smaller ones.
-            if memory.get("cooling") == 1 and not state["refines"]:
-                memory["cooling"], state["n_stale"] = 0.1, 0
+            if memory.get("cooling") == 1:
+                memory["cooling"], state["n_stale"] = COOLED, 0
 
     def _validate(self, problem: Problem) -> float:
         model, state = self.model, self.model.state_

@@ -35,7 +35,7 @@ class Problem:
     examples: Examples
     total_weight: float
     team: Team
-    slowdown: float = field(default=1, kw_only=True)  # divides the automatic rate
+    gently: bool = field(default=False, kw_only=True)  # at a third of the usual rate
 
     def start(self) -> Memory:
         """The solver's memory before its first epoch."""
@@ -78,7 +78,7 @@ class Problem:
     @property
     def _rate(self) -> float:
         usual = LEARNING_RATES[self.model.solver_]
-        return float(self._setting("learning_rate", usual / self.slowdown))
+        return float(self._setting("learning_rate", usual / 3 if self.gently else usual))
 
     def _augmented(self, rng: np.random.Generator) -> Examples:
         examples = self.examples
