@@ -43,6 +43,16 @@ def test_fields_from_several_panels_of_patterns(build, dtype, rng, n_patterns, n
     assert_twins("hopfield.margins", dtype, hebbian(patterns, "int16", dtype), patterns[:13], n)
 
 
+@pytest.mark.parametrize("n", [2**15 - 1, 2**15])
+def test_overlaps_that_outgrow_sixteen_bits(build, rng, team, n):
+    """With a factor the couplings are not read, so they need take no memory."""
+    patterns, zeros = signs(rng, 3, n), np.zeros(n, np.float32)
+    network = np.zeros((n, n), np.int8), zeros, zeros, patterns, zeros - 3
+    least, _ = kernels("hopfield", np.float32).margins(network, patterns, n, team)
+    fields = patterns @ patterns.T.astype(float) @ patterns - 3 * patterns
+    np.testing.assert_array_equal(least, (fields * patterns).min(axis=1))
+
+
 @pytest.mark.parametrize("synchronous", [False, True])
 def test_recall_of_many_states_that_take_the_same_turns(build, dtype, rng, synchronous):
     for n in [*SIZES[:-4], 24, 25, 400]:

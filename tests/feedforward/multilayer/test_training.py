@@ -274,3 +274,13 @@ def test_a_few_rows_get_the_same_bits_as_many(build, digits, dtype):
 def test_refusals(settings, complaint):
     with pytest.raises(ValueError, match=complaint):
         MLPClassifier(**settings).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("width", [7, 700, 2048, 2049])
+def test_predictions_on_both_sides_of_the_limits_of_a_small_job(rng, dtype, width):
+    X = rng.normal(size=(400, 3)).astype(dtype)
+    model = MLPRegressor(width, activation="tanh", solver="adam", max_iter=1, random_state=0)
+    model.fit(X, X[:, :2])
+    (W, V), (b, c) = model.coefs_, model.intercepts_
+    for rows in X[:1], X[:5], X[:61], X:
+        np.testing.assert_allclose(model.predict(rows), np.tanh(rows @ W + b) @ V + c, atol=1e-4)

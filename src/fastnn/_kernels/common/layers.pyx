@@ -45,13 +45,14 @@ def propagate(
     """outputs = f(... f(inputs W + b) ... W + b)"""
     cdef Pass job = new_pass(layout.shape[0], &inputs[0, 0], inputs.shape[0])
     cdef const real* start = &weights[0]
-    cdef Layer layer
+    cdef Level level
     cdef Py_ssize_t t
     try:
         for t in range(layout.shape[0]):
-            layer = Layer(layout[t, 0], layout[t, 1], layout[t, 2])
-            add_level(&job, Level(layer, start, start + layer.n_in * layer.n_out))
-            start += layer_size(layer)
+            level.layer = Layer(layout[t, 0], layout[t, 1], layout[t, 2])
+            level.weights, level.biases = start, start + level.layer.n_in * level.layer.n_out
+            add_level(&job, level)
+            start += layer_size(level.layer)
         job.outputs = &outputs[0, 0]
         share_pass(&job, team)
     finally:

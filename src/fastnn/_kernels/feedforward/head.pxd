@@ -152,5 +152,6 @@ cdef inline specialized_void _strip(
     for v in range(width):
         for j in range(n):
             store(entries, sums[v][j])
-            for i in range(last if v == width - 1 else LANES):
-                head.gradient[(first + v * LANES + i) * n + j] += entries[i]
+            for i in range(LANES):
+                if v < width - 1 or i < last:
+                    head.gradient[(first + v * LANES + i) * n + j] += entries[i]
