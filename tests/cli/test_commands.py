@@ -186,6 +186,10 @@ def test_the_real_command_does_without_pandas(command, monkeypatch):
     for imports in (fitted.stderr, applied.stderr):
         assert "sklearn.base" in imports
         assert "pandas.core" not in imports
+    coder = fastnn.UpPropagation(n_components=1, max_iter=1).set_output(transform="pandas")
+    fastnn.save(coder.fit(frame.assign(kind=[1, 0, 2, 4])), "m.npz")
+    frame.assign(kind=1).to_csv("data.csv", index=False)
+    assert len(real("transform", "m.npz", "data.csv").stdout.split()) == 5
 
 
 def test_help_loads_nothing_slow(monkeypatch):

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 import fastnn
 from fastnn.tables import Format, Table, text, typed, write_table, writing
@@ -111,9 +113,12 @@ def test_options(read, content, options):
         ("a,b\n1,5\n2,25\n", Format(), [[1, 5], [2, 25]]),
         ("a,b\nTrue,1\nFalse, NA\n", Format(), [[1, 1], [0, np.nan]]),
         ('"a";"b"\n"1,5";"2"\n"3";"4,5"\n', Format(), [[1.5, 2], [3, 4.5]]),
+        ("a;b\n1,00,000;1,234.5\n", Format(thousands=","), [[100000, 1234.5]]),
+        ('\ufeff"1.5",2\n\t\n"3",1\n', Format(), [[1.5, 2], [3, 1]]),
         ("a§b\n1§2\n", Format(sep="§"), [[1, 2]]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*blank row")
 def test_short_tables(tmp_path, content, given, expected):
     (path := tmp_path / "data.csv").write_text(content, "utf-8")
     found = Table(path, given)
@@ -197,6 +202,11 @@ def test_other_formats(read, command):
         ("1,5\n2\n3\n", "'1,5' may be two cells, or one number"),
         ("length\n1,5\n2,25\n", "--decimal ,"),
         (CLEAN.replace("Café", '"Café'), "quotation mark in row 3 is never closed"),
+        (CLEAN.replace("Café", '"Café') + "1,2,3,a\n" * 20_000, "mark in row 3 is never closed"),
+        (CLEAN + "1,2,3,a\n" * 20_000 + '1,2,3,"' + "a\n" * 10**5, "row 20006 is never closed"),
+        (CLEAN.replace("crème", '"crème'), "mark in row 2 makes one cell of the rows below"),
+        ((CLEAN + "1,2,3,a\n" * 20_000).encode() + b"1,2,3,\xe9", "row 20006 is not in UTF-8"),
+        ("x;kind\n" + "1;a\n" * 30_000 + "1.200;b\n", "may mark decimals or thousands"),
         ("x,kind\n1.5,1\n2.5,NA\n3.5,2\n", "row 3, column 'kind': the label is missing"),
         ("x,,kind\n" + "1,,a\n" * 30_000 + "1,2,a\n", "row 30002 fills column 2"),
         ("Flowers\n" + BODY, "--skip 1"),
@@ -220,7 +230,53 @@ def test_nothing_is_dropped_in_silence(read):
     assert "starts in row 2, below 'Flowers'" in notes
     assert "skipped blank row 5" in notes
     assert "'crème' and 'CRÈME' are taken as two labels" in notes
-    assert "row 2 runs over several lines" in read(CLEAN.replace("crème", '"crème'))
+    assert "lines in row 2 and 1 more" in read(CLEAN.replace("crème", '"a, b\nc, d"'))
+    assert "skipped blank row 6." in read(CLEAN + ",,,\n\n")
+    assert "blank" not in read(CLEAN + "\n\n")
+
+
+def test_thousands_come_in_threes(read):
+    error = read(EUROPEAN.replace("0,25", "0.25"), "--target kind --thousands .", code=1)
+    assert "row 3, column 'price': '0.25' is not a number" in error
+
+
+def test_cells_between_spaces_point_to_the_option(read):
+    assert "--sep" in read("x y,kind\n1.0e+00 -2.0e+00,a\n", code=1)
+
+
+@pytest.mark.parametrize("label", ["a|b", "a;b", "a\tb"])
+def test_a_separator_in_labels_is_not_the_tables(read, label):
+    read(f"x,y,kind\n1.5,2,{label}\n2.5,3,{label}\n3.5,1,c\n")
+    assert fastnn.load("m.npz").classes_.tolist() == [label, "c"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("end", ["\r", "\r\n"])
+@pytest.mark.parametrize("mark", ".,")
+def test_a_long_file_whose_first_fraction_comes_late(tmp_path, monkeypatch, encoding, end, mark):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 30_000)
+    lines = ["\ufeffx;y;kind", *['1;2;"上😀"'] * 20_000, f"1{mark}5;2;b"]
+    (path := tmp_path / "a.csv").write_bytes(end.join(lines).encode(encoding))
+    found = Table(path, Format())
+    X, y = found.read([0], [2], labels=True)
+    assert (X[:, 0].tolist(), y.tolist()) == ([1] * 20_000 + [1.5], ["上😀"] * 20_000 + ["b"])
+    assert max(map(len, found.source._blocks())) < 31_000
+
+
+def test_row_groups_with_categories_of_their_own(tmp_path):
+    names = [[f"{group}{i}".encode() for i in range(100)] for group in "ab"]
+    kinds = [pa.DictionaryArray.from_arrays(np.arange(100, dtype="i1"), each) for each in names]
+    table = pa.table({"x": range(200), "kind": pa.chunked_array(kinds)})
+    parquet.write_table(table, tmp_path / "a.parquet", row_group_size=100)
+    y = Table(tmp_path / "a.parquet", Format()).read([0], [1], labels=True).y
+    assert y.tolist() == [name.decode() for each in names for name in each]
+
+
+@pytest.mark.parametrize(("name", "sep"), [("a.TSV", "\t"), ("a.tsv.gz", "\t"), ("a.tsv.csv", ",")])
+def test_the_last_suffix_decides_the_separator(tmp_path, name, sep):
+    write_table(["x", "y"], [np.array([[0.1, 5e-324]])], tmp_path / name)
+    found = Table(tmp_path / name, Format())
+    assert (found.source.sep, found.read([0, 1]).X.tolist()) == (sep, [[0.1, 5e-324]])
 
 
 @pytest.mark.parametrize("row", [2, 1001, 1002, 3001])

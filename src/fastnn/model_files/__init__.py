@@ -151,6 +151,7 @@ def _try_out(model: Any) -> None:
         copy(model).process(silence, silence, adapt=False)
     elif any(name.endswith("_") for name in vars(model)):
         model, width = copy(model), model.n_features_in_
+        vars(model).pop("_sklearn_output_config", None)  # its library need not be installed
         if len(vars(model).pop("feature_names_in_", range(width))) != width:
             raise ValueError(f"feature_names_in_ must name {width} columns.")
         with warnings.catch_warnings(action="ignore"):

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,8 +58,6 @@ def to_chunk(
     thousands: str | None = None,
 ) -> Chunk:
     """`cells` has the features and then the targets. Numbers are float32 only if all are such."""
-    marks = {".": "!", "_": "!", decimal: ".", "\u2212": "-"}  # "!" makes float() refuse
-    marks |= dict.fromkeys(" \xa0\u202f" if thousands == " " else thousands or "", "")
     [batch], width = cells.combine_chunks().to_batches(), len(request.features)
 
     def numbers(first: int, columns: Sequence[int]) -> Array:
@@ -66,7 +65,7 @@ def to_chunk(
         kinds = part.schema.types
         if kinds[0] not in (pa.float32(), pa.float64()) or kinds.count(kinds[0]) < len(kinds):
             plain = [
-                _as_floats(column, str.maketrans(marks), rows, j)
+                _as_floats(column, _number_reader(decimal, thousands), rows, j)
                 for column, j in zip(part.columns, columns, strict=True)
             ]
             part = pa.RecordBatch.from_arrays(plain, part.schema.names)
@@ -78,7 +77,22 @@ def to_chunk(
     return Chunk(rows, X, batch[width] if request.labels else numbers(width, request.targets))
 
 
-def _as_floats(cells: pa.Array, marks: dict[int, str], rows: Sequence[int], j: int) -> pa.Array:
+@cache
+def _number_reader(decimal: str, thousands: str | None) -> Callable[[str], float]:
+    marks = str.maketrans({".": "!", "_": "!", decimal: ".", "\u2212": "-"})  # float refuses "!"
+    gap = r"\s" if thousands == " " else re.escape(thousands or "")
+    grouping = re.compile(rf"(?<=\d){gap}(?=(\d\d{gap})*\d{{3}}(?!\d))")  # 1,000 or 1,00,000
+
+    def read(text: str) -> float:
+        digits = grouping.sub("", text) if thousands else text
+        return float(WORDS.get(text.lower()) or digits.translate(marks))
+
+    return read
+
+
+def _as_floats(
+    cells: pa.Array, read: Callable[[str], float], rows: Sequence[int], j: int
+) -> pa.Array:
     if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
         return cells.cast(pa.float64(), safe=False)
     if pa.types.is_nested(cells.type):
@@ -86,9 +100,10 @@ def _as_floats(cells: pa.Array, marks: dict[int, str], rows: Sequence[int], j: i
     coded, values = cells.cast(pa.large_string()).dictionary_encode(), []
     for code, text in enumerate(map(str.strip, coded.dictionary.to_pylist())):
         try:
-            values.append(float(WORDS.get(text.lower()) or text.translate(marks)))
+            values.append(read(text))
         except ValueError:
-            fault = f"{text[:40]!r} is not a number. {REMEDIES[bool(NUMBER.fullmatch(text))]}"
+            remedy = REMEDIES[all(map(NUMBER.fullmatch, text.split()))]
+            fault = f"{text[:40]!r} is not a number. {remedy}"
             raise CellError(rows[coded.indices.index(code).as_py()], j, fault) from None
     return pa.array(values, pa.float64()).take(coded.indices)
 
@@ -100,8 +115,7 @@ def to_labels(
 
     Labels are whole numbers if all are written as such, or else text: 007 is not 7.
     """
-    plain = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
-    coded = plain.dictionary_encode(null_encoding="encode")
+    coded = cells.dictionary_encode(null_encoding="encode")
     names = ["" if name is None else text_of(name) for name in coded.dictionary.to_pylist()]
     points, codes = [name.replace(decimal, ".") for name in names], coded.indices.to_numpy()
     # Among words, NA is one more: North America, say.

@@ -46,7 +46,7 @@ class Layout(NamedTuple):
     width: int  # up to the last column in use
     length: int  # of a row, with any empty cells after that column
     vacant: list[int]  # columns with neither a name nor a value
-    decimal: str
+    decimal: str | None  # None if no number has a mark
 
 
 def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[str]) -> Layout:
@@ -86,7 +86,7 @@ def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[
         )
     vacant = [j for j in range(width) if j not in used and has_header]
     decimal = given.decimal or {".": ",", ",": "."}.get(given.thousands or "")
-    decimal = decimal or _decimal_mark(data, sep)
+    decimal = decimal or decimal_mark(data, sep)
     length = max(width, _usual_length(data))
     return Layout(title, header[:width], top + has_header, width, length, vacant, decimal)
 
@@ -189,7 +189,7 @@ def _stands_apart(row: Row, below: Sequence[Row], numeric: set[int]) -> bool:
     return (len(rest) > 1 and is_far.all()) or any(has[0] and not has[1:].any() for has in traits)
 
 
-def _decimal_mark(rows: Sequence[Row], sep: str) -> str:
+def decimal_mark(rows: Sequence[Row], sep: str) -> str | None:
     def marked() -> Iterator[re.Match[str]]:
         cells = (cell for cell in chain(*rows) if "." in cell or "," in cell)
         return filter(None, map(DECIMAL.fullmatch, cells))
@@ -202,4 +202,4 @@ def _decimal_mark(rows: Sequence[Row], sep: str) -> str:
         if mark != usual:
             advice = f"Give --decimal {mark} or --thousands {mark}"
             raise ValueError(f"the {mark!r} in {cell!r} may mark decimals or thousands. {advice}")
-    return usual if any(match[1] == usual for match in marked()) else "."
+    return usual if any(match[1] == usual for match in marked()) else None

@@ -1,6 +1,5 @@
 """A table in any of the formats: choosing its columns, and reading them as numbers or labels."""
 
-import csv
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -156,7 +155,7 @@ class Table:
         return labels[codes]
 
     def _text(self, cell: Any) -> str:
-        text = tidy(str(cell))
+        text = tidy(cell.decode() if isinstance(cell, bytes) else str(cell))
         return unguarded(text) if isinstance(self.source, TextSource) else text
 
     @contextmanager
@@ -168,7 +167,7 @@ class Table:
             raise self.error(f"row {row}, column {self.titles([column])}: {fault}") from None
         except UnicodeError as error:
             raise self.error(f"{error}. Give the right --encoding.") from error
-        except (ValueError, OSError, csv.Error) as error:
+        except (ValueError, OSError, pa.ArrowException) as error:
             raise self.error(getattr(error, "strerror", None) or error) from error
 
 

@@ -1,6 +1,7 @@
 """CSV and TSV files, as chunks of numbers."""
 
 import csv
+import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -8,20 +9,20 @@ from functools import partial
 from io import StringIO, TextIOWrapper
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from fastnn._core.threads import available_cores
-from fastnn.tables.cells import MISSING, Chunk, Request, to_chunk
+from fastnn.tables.cells import MISSING, NUMBER, Chunk, Request, to_chunk
 from fastnn.tables.dialect import find_encoding, find_separator, open_as_utf8
-from fastnn.tables.layout import Format, find_layout
+from fastnn.tables.layout import Format, decimal_mark, find_layout
 from fastnn.tables.parallel import threaded_map
 
 HEAD_CHARACTERS, BLOCK_BYTES = 2**16, 2**20
 MOST_LINES_IN_A_CELL = 1000
+MARK = re.compile(rb"[.,]\d")
 
 
 class TextSource:
@@ -32,21 +33,24 @@ class TextSource:
         n_bytes, encoding = path.stat().st_size, given.encoding or find_encoding(path)
         if encoding == "cp1252" and not given.encoding:
             note(path, "read as Windows-1252; give --encoding if that is wrong")
-        self._open = partial(open_as_utf8, path, encoding)
-        with TextIOWrapper(self._open(), "utf-8", newline="") as text:
+        with TextIOWrapper(open_as_utf8(path, encoding), "utf-8", newline="") as text:
             head = [*islice(text, skip + 12), *text.readlines(HEAD_CHARACTERS)]
         lines = [line.removeprefix("\ufeff") for line in head[:1]] + head[1:]
         self.sep = given.sep or find_separator("".join(lines[skip:]), given)
-        layout = find_layout(list(self._rows(lines)), self.sep, given, known)
-        title, self.header, self.start, self.width, self.length, self.vacant, self.decimal = layout
+        self._reader = partial(csv.reader, delimiter=self.sep, skipinitialspace=True)
+        layout = find_layout(self._rows(lines), self.sep, given, known)
+        title, self.header, self.start, self.width, self.length, self.vacant, decimal = layout
         self.margins = [*self.vacant, *range(self.width, self.length)]
-        list(islice(above := self._rows(lines), self.start))
-        self.offset = len("".join(head[: above.line_num]).encode())
+        list(islice(above := self._reader(lines), self.start))
+        self.offset = len("".join(head).encode()) - len("".join(lines[above.line_num :]).encode())
+        cr_only = lines[0].endswith("\r") and "\r\n" not in lines
+        self._open = partial(open_as_utf8, path, encoding, cr_only)
         self.n_rows = n_bytes * len(head) // sum(map(len, head))  # roughly
         # Each column of each block has a cost. Arrow shares out the columns of a lone block.
         longest = BLOCK_BYTES * max(self.width // 250, 1)
         self.block_bytes = min(longest, n_bytes // 2) if n_bytes > longest else longest
         self.by_columns = n_bytes <= longest and available_cores() > 1
+        self.decimal = decimal or self._later_decimal_mark() or "."
         if title:
             note(path, f"the table starts in row {self.start + (not self.header)}, below {title!r}")
 
@@ -57,22 +61,44 @@ class TextSource:
                     return chunk
             return block
 
-        first, last_filled = self.start + 1, 0
+        first, last_written = self.start + 1, 0
         blank: list[int] = []
+        tall: list[int] = []
         for found in threaded_map(parse_if_clean, self._blocks()):
             if isinstance(found, Chunk):
                 yield found._replace(rows=range(first, first + len(found.X)))
                 first += len(found.X)
-                last_filled = first - 1
+                last_written = first - 1
                 continue
-            block, rows, empty = self._tidy(found, first)
-            first, last_filled = first + len(rows) + len(empty), max([last_filled, *rows])
-            blank += empty
-            if rows:
-                yield self._parse(block, ",", request, rows)
-        if inner := [row for row in blank if row < last_filled]:
-            more = f" and {len(inner) - 1} more" * (len(inner) > 1)
-            note(self.path, f"skipped blank row {inner[0]}{more}")
+            kept, rows = {}, self._whole_rows(found, first)
+            for number, row in enumerate(rows, first):
+                last_written = number if row else last_written
+                if not (joined := "".join(row)).strip():
+                    blank.append(number)
+                    continue
+                if "\n" in joined:
+                    self._refuse_swallowed_rows(number, row)
+                    tall.append(number)
+                kept[number] = self._fitted(number, row)
+            first += len(rows)
+            if kept:
+                csv.writer(plain := StringIO()).writerows(kept.values())
+                yield self._parse(plain.getvalue().encode(), ",", request, list(kept))
+        self._note_rows("skipped blank row", [row for row in blank if row <= last_written])
+        self._note_rows("a cell runs over several lines in row", tall)
+
+    def _note_rows(self, message: str, rows: list[int]) -> None:
+        if rows:
+            note(self.path, f"{message} {rows[0]}" + f" and {len(rows) - 1} more" * (len(rows) > 1))
+
+    def _later_decimal_mark(self) -> str | None:
+        """For a table that begins with whole numbers only."""
+        for block in self._blocks() if self.sep != "," else ():
+            if (b"." in block or b"," in block) and MARK.search(block):
+                lines = islice(filter(MARK.search, block.splitlines()), 100)
+                rows = (line.decode(errors="replace").split(self.sep) for line in lines)
+                return decimal_mark([[cell.strip(' "') for cell in row] for row in rows], self.sep)
+        return None
 
     def _blocks(self) -> Iterator[bytes]:
         with self._open() as file:
@@ -109,34 +135,50 @@ class TextSource:
             cells = parse(options)
         return to_chunk(cells, rows or range(len(cells)), request, self.decimal, self.thousands)
 
-    def _tidy(self, block: bytes, first: int) -> tuple[bytes, list[int], list[int]]:
-        """The block as plain CSV, the numbers of its rows, and those of the blank ones left out."""
-        kept, blank = {}, []
-        *rows, end = self._rows([*StringIO(block.decode(), None), "\n"])
+    def _rows(self, lines: Iterable[str], first: int = 1) -> list[list[str]]:
+        rows: list[list[str]] = []
+        try:
+            rows.extend(self._reader(lines))
+        except csv.Error:
+            raise ValueError(
+                f"a quotation mark in row {first + len(rows)} is never closed, or a cell there "
+                f"has over {csv.field_size_limit():,} characters."
+            ) from None
+        return rows
+
+    def _whole_rows(self, block: bytes, first: int) -> list[list[str]]:
+        try:
+            *rows, end = self._rows([*StringIO(block.decode(), None), "\n"], first)
+        except UnicodeDecodeError as error:
+            row = first + block.count(b"\n", 0, error.start)
+            raise UnicodeError(f"row {row} is not in UTF-8") from None
         if end:
             raise ValueError(f"a quotation mark in row {first + len(rows)} is never closed.")
-        for number, row in enumerate(rows, first):
-            if not (joined := "".join(row)).strip():
-                blank.append(number)
-                continue
-            if len(row) < self.width or "".join(row[self.width :]).strip():
-                raise ValueError(
-                    f"row {number} ({self.sep.join(row)[:40]!r}) has {len(row)} cell"
-                    f"{'s' * (len(row) > 1)}, but the table has {self.width} columns. "
-                    f"Mend or delete that row, or check --sep."
-                )
-            for j in self.vacant:
-                if row[j].strip():
-                    raise ValueError(f"row {number} fills column {j + 1}, which needs a name.")
-                row[j] = ""
-            if "\n" in joined:  # a stray quotation mark swallows the rows up to the next one
-                note(self.path, f"a cell in row {number} runs over several lines")
-            kept[number] = row[: self.width] + [""] * (self.length - self.width)
-        csv.writer(plain := StringIO()).writerows(kept.values())
-        return plain.getvalue().encode(), list(kept), blank
+        return rows
 
-    def _rows(self, lines: Iterable[str]) -> Any:
-        return csv.reader(lines, delimiter=self.sep, skipinitialspace=True)
+    def _refuse_swallowed_rows(self, number: int, row: list[str]) -> None:
+        """A stray quotation mark makes one cell of all the rows up to the next one."""
+        lines = (line.split(self.sep) for line in self.sep.join(row).split("\n"))
+        full = (map(str.strip, cells) for cells in lines if len(cells) >= self.width)
+        if sum(any(map(NUMBER.fullmatch, cells)) for cells in full) > 1:
+            raise ValueError(
+                f"a quotation mark in row {number} makes one cell of the rows below. "
+                f"Close or delete it."
+            )
+
+    def _fitted(self, number: int, row: list[str]) -> list[str]:
+        """The row at the table's length, if no value is lost by that."""
+        if len(row) < self.width or "".join(row[self.width :]).strip():
+            raise ValueError(
+                f"row {number} ({self.sep.join(row)[:40]!r}) has {len(row)} cell"
+                f"{'s' * (len(row) > 1)}, but the table has {self.width} columns. "
+                f"Mend or delete that row, or check --sep."
+            )
+        for j in self.vacant:
+            if row[j].strip():
+                raise ValueError(f"row {number} fills column {j + 1}, which needs a name.")
+            row[j] = ""
+        return row[: self.width] + [""] * (self.length - self.width)
 
 
 def note(path: Path, message: str) -> None:

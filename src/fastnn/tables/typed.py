@@ -63,6 +63,9 @@ class TypedSource:
                 y = pa.array(self.cells[:, targets[0]]) if labels else self._take(targets)
             return iter([Chunk(rows, self._take(features), y)])
         chosen = self.cells.select([*features, *targets])
+        for j, field in enumerate(chosen.schema):
+            if pa.types.is_dictionary(field.type):  # each row group may have other categories
+                chosen = chosen.set_column(j, field.name, chosen[j].cast(field.type.value_type))
         size = max(CHUNK_CELLS // len(features), 1000)
         return threaded_map(
             lambda i: to_chunk(chosen.slice(i, size), rows[i : i + size], request),

@@ -43,8 +43,8 @@ def write_table(names: Sequence[str], parts: Sequence[Any], path: Path | None) -
 
     None is the standard output.
     """
-    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]] if path else []
-    suffix = "".join(suffixes[-1:])
+    suffix = path.suffix.lower() if path else ""
+    sep = "\t" if path and path.name.lower().endswith((".tsv", ".tsv.gz")) else ","
     with ExitStack() as stack:
         file: Any = sys.stdout.buffer if path is None else None
         if path:
@@ -60,7 +60,7 @@ def write_table(names: Sequence[str], parts: Sequence[Any], path: Path | None) -
             return
         table, is_ascii = _guard(table)
         mark = b"" if is_ascii or not path else codecs.BOM_UTF8  # without it Excel garbles text
-        size, sep = max(BLOCK_CELLS // len(names), 200), "\t" if ".tsv" in suffixes else ","
+        size = max(BLOCK_CELLS // len(names), 200)
 
         def block(start: int) -> Any:
             stream = pa.BufferOutputStream()
