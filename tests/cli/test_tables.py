@@ -255,7 +255,7 @@ def test_a_separator_in_labels_is_not_the_tables(read, label):
 @pytest.mark.parametrize("mark", ".,")
 def test_a_long_file_whose_first_fraction_comes_late(tmp_path, monkeypatch, encoding, end, mark):
     monkeypatch.setattr(text, "BLOCK_BYTES", 30_000)
-    lines = ["\ufeffx;y;kind", *['1;2;"上😀"'] * 20_000, f"1{mark}5;2;b"]
+    lines = ["\ufeffx;y;kind", *['1;31.12.2024;"上😀"'] * 20_000, f"1{mark}5;2;b"]
     (path := tmp_path / "a.csv").write_bytes(end.join(lines).encode(encoding))
     found = Table(path, Format())
     X, y = found.read([0], [2], labels=True)

@@ -30,6 +30,10 @@ class Request(NamedTuple):
     targets: Sequence[int]
     labels: bool
 
+    @property
+    def numbers(self) -> Sequence[int]:
+        return self.features if self.labels else [*self.features, *self.targets]
+
 
 class Chunk(NamedTuple):
     rows: Sequence[int]  # counted from 1 at the top of the file

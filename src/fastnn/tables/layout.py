@@ -86,7 +86,7 @@ def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[
         )
     vacant = [j for j in range(width) if j not in used and has_header]
     decimal = given.decimal or {".": ",", ",": "."}.get(given.thousands or "")
-    decimal = decimal or decimal_mark(data, sep)
+    decimal = decimal or decimal_mark(data, sep) or ("." if sep == "," else None)
     length = max(width, _usual_length(data))
     return Layout(title, header[:width], top + has_header, width, length, vacant, decimal)
 

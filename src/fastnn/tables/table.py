@@ -143,7 +143,7 @@ class Table:
                 raise self.error(f"column {self.titles([features[k]])} has no values. --drop it.")
 
     def _labels(self, cells: pa.Array, rows: list[Sequence[int]], column: int) -> Array:
-        labels, codes, missing = to_labels(cells, self._text, self.source.decimal)
+        labels, codes, missing = to_labels(cells, self._text, self.source.decimal or ".")
         if missing.any():
             row = next(islice(chain(*rows), int(missing.argmax()), None))
             raise CellError(row, column, "the label is missing. Fill it in, or delete the row.")

@@ -1,7 +1,6 @@
 """CSV and TSV files, as chunks of numbers."""
 
 import csv
-import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -22,7 +21,7 @@ from fastnn.tables.parallel import threaded_map
 
 HEAD_CHARACTERS, BLOCK_BYTES = 2**16, 2**20
 MOST_LINES_IN_A_CELL = 1000
-MARK = re.compile(rb"[.,]\d")
+NO_MARK = "\x7f"  # while the decimal mark is unknown, a block with fractions must fail to parse
 
 
 class TextSource:
@@ -39,7 +38,7 @@ class TextSource:
         self.sep = given.sep or find_separator("".join(lines[skip:]), given)
         self._reader = partial(csv.reader, delimiter=self.sep, skipinitialspace=True)
         layout = find_layout(self._rows(lines), self.sep, given, known)
-        title, self.header, self.start, self.width, self.length, self.vacant, decimal = layout
+        title, self.header, self.start, self.width, self.length, self.vacant, self.decimal = layout
         self.margins = [*self.vacant, *range(self.width, self.length)]
         list(islice(above := self._reader(lines), self.start))
         self.offset = len("".join(head).encode()) - len("".join(lines[above.line_num :]).encode())
@@ -50,14 +49,14 @@ class TextSource:
         longest = BLOCK_BYTES * max(self.width // 250, 1)
         self.block_bytes = min(longest, n_bytes // 2) if n_bytes > longest else longest
         self.by_columns = n_bytes <= longest and available_cores() > 1
-        self.decimal = decimal or self._later_decimal_mark() or "."
         if title:
             note(path, f"the table starts in row {self.start + (not self.header)}, below {title!r}")
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
         def parse_if_clean(block: bytes) -> Chunk | bytes:
             with suppress(ValueError):  # the fault is met again in order, where its row is known
-                if _is_clean(block, chunk := self._parse(block, self.sep, request)):
+                chunk = self._parse(block, self.sep, self.decimal or NO_MARK, request)
+                if _is_clean(block, chunk):
                     return chunk
             return block
 
@@ -81,24 +80,19 @@ class TextSource:
                     tall.append(number)
                 kept[number] = self._fitted(number, row)
             first += len(rows)
+            if not self.decimal:  # there were only whole numbers so far
+                cells = [row[j].strip() for row in kept.values() for j in request.numbers]
+                self.decimal = decimal_mark([cells], self.sep)
             if kept:
                 csv.writer(plain := StringIO()).writerows(kept.values())
-                yield self._parse(plain.getvalue().encode(), ",", request, list(kept))
+                block = plain.getvalue().encode()
+                yield self._parse(block, ",", self.decimal or ".", request, list(kept))
         self._note_rows("skipped blank row", [row for row in blank if row <= last_written])
         self._note_rows("a cell runs over several lines in row", tall)
 
     def _note_rows(self, message: str, rows: list[int]) -> None:
         if rows:
             note(self.path, f"{message} {rows[0]}" + f" and {len(rows) - 1} more" * (len(rows) > 1))
-
-    def _later_decimal_mark(self) -> str | None:
-        """For a table that begins with whole numbers only."""
-        for block in self._blocks() if self.sep != "," else ():
-            if (b"." in block or b"," in block) and MARK.search(block):
-                lines = islice(filter(MARK.search, block.splitlines()), 100)
-                rows = (line.decode(errors="replace").split(self.sep) for line in lines)
-                return decimal_mark([[cell.strip(' "') for cell in row] for row in rows], self.sep)
-        return None
 
     def _blocks(self) -> Iterator[bytes]:
         with self._open() as file:
@@ -111,7 +105,9 @@ class TextSource:
                         break
                 yield b"".join(parts)
 
-    def _parse(self, block: bytes, sep: str, request: Request, rows: Sequence[int] = ()) -> Chunk:
+    def _parse(
+        self, block: bytes, sep: str, decimal: str, request: Request, rows: Sequence[int] = ()
+    ) -> Chunk:
         names = list(map(str, range(self.length)))
         wanted = [names[j] for j in (*request.features, *request.targets)]
         fixed = {names[j]: pa.null() for j in self.margins}
@@ -126,14 +122,14 @@ class TextSource:
             include_columns=wanted + [names[j] for j in self.margins],
             column_types=dict.fromkeys(wanted, pa.float64()) | fixed,
             null_values=MISSING,
-            decimal_point=self.decimal,
+            decimal_point=decimal,
         )
         try:
             cells = parse(options)
         except pa.ArrowInvalid:  # some column has truth values, thousands, or a fault
             options.column_types = fixed
             cells = parse(options)
-        return to_chunk(cells, rows or range(len(cells)), request, self.decimal, self.thousands)
+        return to_chunk(cells, rows or range(len(cells)), request, decimal, self.thousands)
 
     def _rows(self, lines: Iterable[str], first: int = 1) -> list[list[str]]:
         rows: list[list[str]] = []
