@@ -1,3 +1,4 @@
+import _thread
 import os
 import signal
 import subprocess
@@ -218,6 +219,8 @@ def has_ended(process):
 
 
 def has_forked(process):
+    if not Path("out/runs").exists():  # an editable install forks at import, to rebuild
+        return False
     with suppress(psutil.NoSuchProcess):
         return any(child.cmdline() == process.cmdline() for child in process.children())
 
@@ -247,6 +250,18 @@ def test_stopping_while_the_workers_start(study, sign):
     send = os.killpg if sign == signal.SIGINT else os.kill
     found = stop_the_real_command(has_forked, send, sign)
     assert sign != signal.SIGINT or found == (130, "fastnn: interrupted.\n")
+
+
+def test_ctrl_c_is_held_back_whichever_thread_takes_it():
+    steps, handler = [], signal.signal(signal.SIGINT, lambda *_: steps.append("interrupted"))
+    try:
+        with workers._ctrl_c_held_back():
+            _thread.interrupt_main()
+            time.sleep(0.01)
+            steps.append("forked")
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert steps == ["forked", "interrupted"]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from multiprocessing import resource_tracker
-from threading import Thread
+from threading import Thread, current_thread, main_thread
 from typing import Any, TypeAlias
 
 from joblib.externals import loky
@@ -76,11 +76,17 @@ def _ctrl_c_held_back() -> Iterator[None]:
     """Processes that start meanwhile inherit this, and leave Ctrl-C to their parent."""
     if not FORKS:
         resource_tracker.ensure_running()  # its start would unblock the signal
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
+    caught: list[int] = []
+    with ExitStack() as stack:
+        # Another thread can still take the signal, and Python ignores what a fork's hooks raise.
+        if current_thread() is main_thread():
+            handler = signal.signal(signal.SIGINT, lambda sign, _: caught.append(sign))
+            stack.callback(signal.signal, signal.SIGINT, handler)
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    if caught:
+        signal.raise_signal(signal.SIGINT)
 
 
 def _start_worker(parent: int, data: Data, n_threads: int) -> None:
