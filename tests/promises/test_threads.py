@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import multiprocessing
+import os
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from threading import Barrier
@@ -11,6 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
+from fastnn import CompetitiveLayer
 from fastnn._core import threads
 from tests.promises.variants import MAIN_VARIANTS, answers, assert_same, every
 from tests.zoo import train
@@ -75,6 +77,25 @@ def test_models_work_after_fork():
     child.join(300)
     child.kill()
     assert child.exitcode == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_that_a_callback_forks_can_leave_the_fit(rng):
+    parent, children = os.getpid(), []
+
+    def fork(model, epoch):
+        children.append(os.fork())
+        return True
+
+    try:
+        CompetitiveLayer(40, callback=fork, n_threads=2).fit(rng.random((9000, 60)))
+    finally:
+        if os.getpid() != parent:
+            os._exit(0)
+    _, alive = psutil.wait_procs([psutil.Process(children[0])], timeout=60)
+    for child in alive:
+        child.kill()
+    assert not alive
 
 
 def allocated_bytes():

@@ -29,7 +29,7 @@ cdef class Team:
     cdef:
         object size, error
         Worker* workers
-        int capacity, n_helpers
+        int capacity, n_helpers, process
         double cost_so_far, next_poll
         Task task
         void* job

@@ -10,7 +10,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc, free
 from posix.stdlib cimport posix_memalign
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
-from posix.unistd cimport usleep
+from posix.unistd cimport getpid, usleep
 
 cdef extern from "<pthread.h>" nogil:
     int pthread_create(pthread_t*, void*, void* (*)(void*) noexcept nogil, void*)
@@ -54,8 +54,7 @@ cdef class Team:
 
     def __cinit__(self, size=1):
         self.size = size
-        pthread_mutex_init(&self.mutex, NULL)
-        pthread_cond_init(&self.wake, NULL)
+        start_alone(self)
         allocate_workers(self, 1)
 
     def __enter__(self):
@@ -107,6 +106,12 @@ cdef class Team:
         return 0
 
 
+cdef void start_alone(Team team) noexcept nogil:
+    team.n_helpers = team.n_asleep = 0
+    pthread_mutex_init(&team.mutex, NULL)
+    pthread_cond_init(&team.wake, NULL)
+
+
 cdef int allocate_workers(Team team, int capacity) except -1:
     cdef Worker* workers = <Worker*>calloc(capacity, sizeof(Worker))
     if not workers:
@@ -148,12 +153,14 @@ cdef int hire(Team team, Py_ssize_t n_workers) except -1 nogil:
             break  # the system has no thread to spare: those we have do the work
         # Linux may queue a new thread behind its creator for milliseconds, beside an idle core.
         move_thread(helper.thread, False)
-        team.n_helpers += 1
+        team.n_helpers, team.process = team.n_helpers + 1, getpid()
     return 0
 
 
 cdef void dismiss(Team team) noexcept nogil:
     cdef int i
+    if team.n_helpers and team.process != getpid():  # a callback forked, and the helpers stayed
+        start_alone(team)
     if team.n_helpers:
         atomic_set(&team.n_finished, 0)
         atomic_set(&team.closing, 1)
