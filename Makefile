@@ -50,7 +50,7 @@ $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) "pip>=25.1"
 	$(PIP) --group build --group test --group lint
-	@echo "Compiling the kernels: this takes a minute or two, once."
+	@echo "Compiling the kernels: this takes about three minutes on two cores, once."
 	$(PIP) --no-build-isolation --editable ".[all]" $(BUILD_OPTIONS)
 	touch $@
 
