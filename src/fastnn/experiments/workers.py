@@ -59,15 +59,19 @@ def _in_processes(runs: Sequence[Run], data: Data, jobs: int, n_threads: int) ->
     start = {"initializer": _start_worker, "initargs": (os.getpid(), data, n_threads)}
     pool = loky.ProcessPoolExecutor(jobs, context=context, **start)
     futures = (pool.submit(_execute_here, run, n_threads) for run in runs)
+    under_way: set[Any] = set()
     try:
         with _ctrl_c_held_back():
-            under_way = set(islice(futures, 2 * jobs))
+            under_way.update(islice(futures, 2 * jobs))
         while under_way:
             ended, under_way = wait(under_way, return_when=FIRST_COMPLETED)
             for future in sorted(ended, key=lambda future: bool(future.exception())):
                 yield future.result()
             under_way.update(islice(futures, len(ended)))
     finally:
+        # loky prints a traceback if it is stopped with runs that it has not queued yet.
+        while not all(future.running() or future.done() for future in under_way):
+            time.sleep(0.001)
         pool.shutdown(kill_workers=True)
 
 
