@@ -24,8 +24,10 @@ PRIMITIVE void store_rounded(int16_t *p, vec v) {
 }
 
 #if defined(__AVX512F__)
+/* If gcc sees a comparison's mask being widened, it may spill only the low bytes of the result. */
+#define WIDENED(comparison) ({ __typeof__(comparison) bits = comparison; __asm__("" : "+k"(bits)); bits; })
 PRIMITIVE ivec pair_products(ivec a, ivec b) { return (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
-PRIMITIVE uint32_t bits_below(ivec a, ivec b) { return _mm512_cmplt_epi32_mask((__m512i)a, (__m512i)b); }
+PRIMITIVE uint32_t bits_below(ivec a, ivec b) { return WIDENED(_mm512_cmplt_epi32_mask((__m512i)a, (__m512i)b)); }
 #elif defined(__AVX2__)
 PRIMITIVE ivec pair_products(ivec a, ivec b) { return (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
 PRIMITIVE uint32_t bits_below(ivec a, ivec b) { return _mm256_movemask_ps((__m256)(a < b)); }
@@ -41,7 +43,11 @@ PRIMITIVE uint32_t bits_below(ivec a, ivec b) { uint32_t m = 0; EACH_INT m |= (a
 #if defined(__AVX512F__)
 PRIMITIVE ivec imin(ivec a, ivec b) { return (ivec)_mm512_min_epi32((__m512i)a, (__m512i)b); }
 PRIMITIVE real vleast(vec v) { return X86(reduce_min)(v); }
-PRIMITIVE uint32_t bits_equal(vec a, vec b) { return REAL_BITS == 32 ? _mm512_cmpeq_ps_mask((__m512)a, (__m512)b) : _mm512_cmpeq_pd_mask((__m512d)a, (__m512d)b); }
+#if REAL_BITS == 32
+PRIMITIVE uint32_t bits_equal(vec a, vec b) { return WIDENED(_mm512_cmpeq_ps_mask(a, b)); }
+#else
+PRIMITIVE uint32_t bits_equal(vec a, vec b) { return WIDENED(_mm512_cmpeq_pd_mask(a, b)); }
+#endif
 #else
 #if defined(__AVX2__)
 PRIMITIVE ivec imin(ivec a, ivec b) { return (ivec)_mm256_min_epi32((__m256i)a, (__m256i)b); }
