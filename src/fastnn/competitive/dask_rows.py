@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from functools import partial, reduce
 from typing import Any, TypeVar
 
@@ -50,7 +51,7 @@ class DaskRows(Rows):
 
     def map(self, function: Callable[[Any, Array | None, Team], T]) -> Iterator[T]:
         visits = self._visits(lambda rows: list(rows.map(function)))
-        return (part for parts in dask.compute(*visits) for part in parts)
+        return (_aligned(part) for parts in dask.compute(*visits) for part in parts)
 
     def fold(self, function: Callable[..., T], merge: Callable[[T, T], T]) -> T:
         """Merged on the workers, in a fixed tree: the result does not depend on who does what."""
@@ -58,7 +59,7 @@ class DaskRows(Rows):
         join = dask.delayed(partial(_merged, merge))
         while len(parts) > 1:
             parts = [join(*parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
-        return parts[0].compute()
+        return _aligned(parts[0].compute())
 
     def take(self, index: Any) -> Array:
         """`index` is in rising order."""
@@ -104,6 +105,11 @@ def _visit(
     weights = None if weights is None else np.require(weights, requirements="A")
     with thread_team(1) as team:
         return action(Rows(block, weights, gaps, team))
+
+
+def _aligned(result: T) -> T:
+    """Arrays arrive as views of a message, at any address."""
+    return deepcopy(result)
 
 
 def _pick(block: Any, width: int, dtype: Any, index: Array) -> Array:
