@@ -51,7 +51,9 @@ def test_offline_says_where_to_put_the_files(server, tmp_path):
         datasets.fetch_usps()
 
 
-@pytest.mark.parametrize("content", [b"<html>", gzip.compress(TEXT)[:-9], gzip.compress(TEXT[2:])])
+@pytest.mark.parametrize(
+    "content", [b"<html>", gzip.compress(TEXT)[:-9], gzip.compress(TEXT[2:])], ids=len
+)
 def test_a_damaged_download_is_not_kept(server, tmp_path, content):
     (tmp_path / "site" / "zip.train.gz").write_bytes(content)
     with pytest.raises(OSError, match="damaged"):
