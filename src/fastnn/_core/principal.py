@@ -84,15 +84,21 @@ def _largest_eigenpairs(matrix: Array, k: int) -> tuple[Array, Array]:
     return values[::-1][:k], vectors.T[::-1][:k]
 
 
-def _through_the_rows(centred: Patterns, k: int, team: Team) -> tuple[Array, Array]:
-    """For fewer rows than columns: D D' has the eigenvalues of D'D."""
+def mixtures_of_rows(centred: Patterns, k: int, team: Team) -> tuple[Array, Array, Array]:
+    """The patterns D, and the largest eigenpairs of D D', whose values are those of D'D."""
     D = (centred.X - centred.offset) * centred.gain
     D[np.isnan(D)] = 0
     if centred.weights is not None:
         D *= np.sqrt(centred.weights)[:, None]
     values, mixtures = _largest_eigenpairs(gram(D, team).astype(float), min(k, len(D)))
+    return D, values, mixtures.astype(D.dtype)
+
+
+def _through_the_rows(centred: Patterns, k: int, team: Team) -> tuple[Array, Array]:
+    """For fewer rows than columns."""
+    D, values, mixtures = mixtures_of_rows(centred, k, team)
     axes = np.zeros((k, D.shape[1]))
-    axes[: len(D)] = product(mixtures.astype(D.dtype), D, team)
+    axes[: len(D)] = product(mixtures, D, team)
     return np.append(values, np.zeros(k - len(values))), interruptible(np.linalg.qr, axes.T)[0].T
 
 

@@ -66,7 +66,8 @@ def test_a_faint_signal_in_wide_spectra_is_found_quickly(rng, dtype):
     peaks = np.exp(-(((np.linspace(0, 1, 500) - np.linspace(0, 1, 6)[:, None]) / 0.15) ** 2))
     X, y = (amounts @ peaks + 3 * rng.normal(size=(400, 1))).astype(dtype), amounts[:, 2]
     model = MLPRegressor(random_state=0).fit(X[:100], y[:100])
-    assert model.n_iter_ < 40
+    steps_per_epoch = 7  # once it has left the principal axes
+    assert 0 < model.state_["memory"]["n_steps"] < 40 * steps_per_epoch
     plain = MLPRegressor(init="uniform", random_state=0).fit(X[:100], y[:100])
     assert model.score(X[100:], y[100:]) > plain.score(X[100:], y[100:])
 
@@ -89,6 +90,28 @@ def test_a_wide_table_is_fitted_well_with_a_weak_penalty(wide_table, alpha):
     train, test = wide_table
     model, plain = (MLPRegressor(alpha=alpha, init=i, random_state=0) for i in ("auto", "uniform"))
     assert model.fit(*train).score(*test) > plain.fit(*train).score(*test) - 0.02
+
+
+def test_every_epoch_on_a_wide_table_obeys_the_settings(wide_table):
+    train, _ = wide_table
+    seen = []
+    model = MLPRegressor(random_state=0, callback=lambda m, _: seen.append(m.score(*train)))
+    curve = model.fit(*train).loss_curve_
+    assert len(seen) == model.n_iter_
+    assert seen[0] < 0.5 < 0.95 < seen[-1]
+    assert MLPRegressor(random_state=0).fit(*train).loss_curve_ == curve
+    assert MLPRegressor(random_state=0, max_iter=0).fit(*train).score(*train) < 0.1
+    assert MLPRegressor(random_state=0, max_iter=3).fit(*train).score(*train) == seen[2]
+
+    target = 10 * curve[-1]
+    stopped = MLPRegressor(random_state=0, target_loss=target).fit(*train)
+    assert stopped.loss_curve_[-1] <= target < min(stopped.loss_curve_[:-1])
+    assert stopped.loss_curve_ == curve[: stopped.n_iter_]
+
+    parts = MLPRegressor(random_state=0, max_iter=0, warm_start=True).fit(*train)
+    for max_iter in 1, 30, 1000:
+        parts.set_params(max_iter=max_iter).fit(*train)
+    assert parts.loss_curve_ == curve
 
 
 def test_further_training_does_not_spoil_the_fit_to_a_wide_table(wide_table):

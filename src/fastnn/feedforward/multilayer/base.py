@@ -138,7 +138,7 @@ class BaseMLP(BaseEstimator, ABC):
                 run.train_best_of(self.n_init, max_iter, team)
                 return self
             else:
-                run.start(team)
+                run.start()
             run.train(max_iter, team)
         return self
 

@@ -23,7 +23,7 @@ class Choices(NamedTuple):
     alpha: float
     early_stopping: bool
     memorises: bool  # so few rows for the features that a classifier soon fits them all
-    starts_on_axes: bool  # a regressor with more features than rows: see `fit_on_principal_axes`
+    starts_on_axes: bool  # a regressor with more features than rows: see `OnAxes`
 
 
 def choose(

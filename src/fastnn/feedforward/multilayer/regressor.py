@@ -84,7 +84,7 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, BaseMLP):
     init : {"auto", "uniform", "nguyen_widrow"} or (coefs, intercepts), default="auto"
         "uniform" is within 1 / sqrt(fan-in). "auto" is "nguyen_widrow" for "lm", "bayes" and
         "newton", and otherwise "uniform". On a small table with more features than rows, an
-        automatic "adam" starts from a fit to the rows' principal components, and only refines it.
+        automatic "adam" with "auto" spends its first epochs on the rows' principal components.
     n_init : int, default=1
         Random starts. The one with the lowest validation loss is kept or, without validation, the
         one with the lowest objective (for "bayes", the highest evidence).

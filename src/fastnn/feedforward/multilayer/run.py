@@ -3,6 +3,7 @@
 import copy
 import math
 import zlib
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from threading import Event
@@ -18,9 +19,10 @@ from fastnn._core.optimizers import Memory
 from fastnn._core.threads import Team, available_cores, thread_team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped
+from fastnn.feedforward.multilayer.axes import OnAxes
 from fastnn.feedforward.multilayer.choices import Choices
-from fastnn.feedforward.multilayer.solvers import SECOND_ORDER, Problem
-from fastnn.feedforward.multilayer.starts import fit_on_principal_axes, random_network
+from fastnn.feedforward.multilayer.solvers import SECOND_ORDER, Problem, restored
+from fastnn.feedforward.multilayer.starts import random_network
 from fastnn.feedforward.multilayer.units import Units
 
 REMEDY = "Lower learning_rate, leave standardize on, or choose solver='lbfgs', which has no rate."
@@ -43,14 +45,12 @@ class Run:
     seed: int  # of the split, and of the copies that are made only once
     constant_inputs: Array | None
     cancelled: Event = field(default_factory=Event)
+    axes: OnAxes | None = None
 
-    def start(self, team: Team) -> None:
+    def start(self) -> None:
         """Give the model its first weights, and an empty history."""
         model, layout, dtype = self.model, self.choices.layout, self.examples.inputs.dtype
-        refines = self.choices.starts_on_axes and model.init == "auto" and not self.validation
-        if refines:
-            network = fit_on_principal_axes(model, layout, self.examples, self.total_weight, team)
-        elif isinstance(model.init, str):
+        if isinstance(model.init, str):
             network = random_network(layout, model.init, model.solver_, model.rng_, dtype)
             if self.constant_inputs is not None:
                 # They would never learn, and would add noise where such an input varies later.
@@ -61,7 +61,7 @@ class Run:
         start_history(model)
         model.validation_loss_curve_ = []
         model.state_ = {"weights": aligned(network.weights), "seed": self.seed, "solver": None}
-        self._watch_afresh(refines)
+        self._watch_afresh(on_axes=self._suits_axes and model.init == "auto")
 
     def resume(self) -> None:
         """Copy and check the state, so that a run that fails leaves the old one whole."""
@@ -73,9 +73,10 @@ class Run:
             check_shaped("state_['weights']", state["weights"], shape, dtype)
         )
         fitted = Network.from_layers(self.choices.layout, model.coefs_, model.intercepts_, dtype)
+        stranded = state["on_axes"] is not None and not self._suits_axes
         if not np.array_equal(self.units.fold(self._best_network()).weights, fitted.weights):
             state["weights"][:] = self.units.unfold(fitted).weights  # the user has changed them
-        elif state["task"] == self._fingerprint() and not self._verdict():
+        elif state["task"] == self._fingerprint() and not self._verdict() and not stranded:
             return
         else:
             state["weights"][:] = self._best_network().weights
@@ -86,14 +87,9 @@ class Run:
         network = Network(self.choices.layout, state["weights"])
         gently = state["refines"] or self.choices.memorises
         problem = Problem(model, network, self.examples, self.total_weight, team, gently=gently)
-        memory = problem.start()
-        if state["refines"]:  # this outlasts the task, so that further training does not lurch
-            memory["cooling"] = COOLED
-        for name, fresh in memory.items() if state["solver"] == model.solver_ else ():
-            stored = state["memory"][name]
-            if isinstance(fresh, np.ndarray):
-                stored = aligned(check_shaped(name, stored, fresh.shape, fresh.dtype))
-            memory[name] = stored
+        memory = restored(
+            problem.start(), state["memory"] if state["solver"] == model.solver_ else {}
+        )
         state.update(solver=model.solver_, memory=memory, total_weight=self.total_weight)
         state["patience"] = problem.patience(5 if state["refines"] else None)
         run_epochs(
@@ -111,7 +107,7 @@ class Run:
         runs = [replace(self, model=copy.copy(model)) for _ in range(n_init)]
         for run, rng in zip(runs, [model.rng_, *model.rng_.spawn(n_init - 1)], strict=True):
             run.model.rng_ = rng
-            run.start(team)
+            run.start()
 
         def train_alone(run: Run) -> None:
             with use_kernels(kernel_set), thread_team(1) as own:
@@ -160,12 +156,12 @@ class Run:
                 code = zlib.crc32(b"" if part is None else part.data, code)
         return code
 
-    def _watch_afresh(self, refines: bool = False) -> None:
-        """`refines` says that the weights are nearly right already, for this very task."""
+    def _watch_afresh(self, on_axes: bool = False) -> None:
         self.model.best_iter_ = None
         self.model.state_.update(
             task=self._fingerprint(),
-            refines=refines,
+            on_axes={} if on_axes else None,
+            refines=on_axes,  # the epochs after those begin nearly right, for this very task
             best_score=math.inf,
             best_weights=None,
             best_estimates=None,
@@ -173,6 +169,10 @@ class Run:
             n_stale=0,
             end=None,
         )
+
+    @property
+    def _suits_axes(self) -> bool:
+        return self.choices.starts_on_axes and not self.validation
 
     @property
     def _stops_early(self) -> bool:
@@ -191,7 +191,7 @@ class Run:
         stops_when_fitted = (
             self.choices.memorises and model.target_loss is None and not self._stops_early
         )
-        for loss, score in problem.epochs(state["memory"], self.seed):
+        for loss, score in self._stages(problem):
             runaway = min(runaway, 1e10 * max(loss, 1))
             if not (loss < runaway and score < math.inf):
                 yield math.nan  # which run_epochs reports as divergence
@@ -206,6 +206,18 @@ class Run:
                 return reason
         return "converged"
 
+    def _stages(self, problem: Problem) -> Iterator[tuple[float, float]]:
+        state = self.model.state_
+        if state["on_axes"] is not None:
+            self.axes = OnAxes(problem, state["on_axes"])
+            state["on_axes"] = self.axes.memory
+            yield from self.axes.epochs()
+            self.axes.turn_back()
+            # The cooling outlasts the task, so that further training does not lurch.
+            self.axes, state["on_axes"], state["memory"]["cooling"] = None, None, COOLED
+            state["best_score"] = math.inf
+        yield from problem.epochs(state["memory"], self.seed)
+
     def _record(self, score: float) -> None:
         """Keep the best weights, and count the epochs since the score last gained on its mark."""
         model, state = self.model, self.model.state_
@@ -217,6 +229,8 @@ class Run:
             if self._stops_early or (model.solver_ == "bayes" and tol):
                 model.best_iter_, state["best_weights"] = model.n_iter_ + 1, state["weights"].copy()
                 state["best_estimates"] = _estimates(state["memory"])
+        if self.axes:
+            return
         if score < (1 - (100 if state["refines"] else 1) * tol) * mark - floor:
             state["mark"], state["n_stale"] = score, 0
             return
@@ -242,6 +256,8 @@ class Run:
 
     def _publish(self) -> None:
         model, state = self.model, self.model.state_
+        if self.axes:
+            self.axes.turn_back()
         with np.errstate(all="ignore"):
             network = self.units.fold(self._best_network())
         if not np.isfinite(network.weights).all():

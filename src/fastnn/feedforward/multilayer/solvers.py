@@ -14,16 +14,25 @@ from fastnn._core import optimizers
 from fastnn._core.examples import Examples
 from fastnn._core.kernels import kernels
 from fastnn._core.manufactured import repeat_for_copies, with_copies
-from fastnn._core.network import Network, aligned_zeros, penalized
+from fastnn._core.network import Network, aligned, aligned_zeros, penalized
 from fastnn._core.optimizers import Memory, Search, Solver
 from fastnn._core.threads import Team, serial_blas
 from fastnn._core.types import Array
-from fastnn._core.validation import make_rng
+from fastnn._core.validation import check_shaped, make_rng
 
 MINI_BATCH = ("sgd", "adam")
 SECOND_ORDER = ("newton", "lm", "bayes")
 SOLVERS = (*MINI_BATCH, "vlbp", "rprop", "cg", "scg", "lbfgs", *SECOND_ORDER)
 LEARNING_RATES = {"sgd": 0.01, "adam": 0.003, "vlbp": 0.01, "rprop": 0.07}
+
+
+def restored(fresh: Memory, stored: Memory) -> Memory:
+    """A copy of the stored memory, checked against a fresh one; or that, if nothing is stored."""
+    for name, start in fresh.items() if stored else ():
+        fresh[name] = stored[name]
+        if isinstance(start, np.ndarray):
+            fresh[name] = aligned(check_shaped(name, stored[name], start.shape, start.dtype))
+    return fresh
 
 
 @dataclass
