@@ -5,8 +5,13 @@ from fastnn._kernels.primitives.vectors cimport (
 )
 
 
-cdef inline vec _split_exp(vec x, vec* power) noexcept nogil:
-    """Write exp(x) as power (1 + result), with power = 2^n, clamping x to keep 1/exp(x) normal."""
+cdef struct Exponential:
+    # power (even + odd) / (even - odd), whose division the logistic and tanh merge with their own
+    vec power, even, odd
+
+
+cdef inline Exponential _split_exp(vec x) noexcept nogil:
+    """The power is one of two, and x is clamped to keep 1/exp(x) normal."""
     cdef bint single = REAL_BITS == 32
     cdef double limit = 80 if single else 700
     # Adding this rounds to an integer, and leaves it, with the exponent's bias, in the low bits.
@@ -16,34 +21,30 @@ cdef inline vec _split_exp(vec x, vec* power) noexcept nogil:
     cdef vec n = rounded - rounder
     # ln 2 in two parts, the first short enough for n times it to be exact
     cdef vec r = x - n * splat(0.693359375) + n * splat(2.1219444005469057e-4)
-    power[0] = shift_to_exponent(rounded)
 
-    # Taylor's series of (exp(r) - 1) / r, for |r| <= ln 2 / 2
-    cdef int k, degree = 6 if single else 13
-    cdef double coefficient = 1.0 / 720 if single else 1.0 / 6227020800.0
-    cdef vec series = splat(coefficient)
-    for k in range(degree, 1, -1):
-        coefficient *= k
-        series = series * r + splat(coefficient)
-    return series * r
+    # Padé's approximant of exp(r), for |r| <= ln 2 / 2
+    cdef vec q = r * r, even = q * splat(0.1), odd = q * splat(1.0 / 120)
+    if not single:
+        even = ((q * splat(1.0 / 665280) + splat(1.0 / 792)) * q + splat(5.0 / 44)) * q
+        odd = (q * splat(1.0 / 15840) + splat(1.0 / 66)) * q
+    return Exponential(shift_to_exponent(rounded), even + splat(1), (odd + splat(0.5)) * r)
 
 
 cdef inline vec vexp(vec x) noexcept nogil:
-    cdef vec power
-    cdef vec rest = _split_exp(x, &power)
-    return power * rest + power
+    cdef Exponential e = _split_exp(x)
+    return e.power * ((e.odd + e.odd) / (e.even - e.odd)) + e.power
 
 
 cdef inline vec vlogistic(vec x) noexcept nogil:
-    return splat(1) / (splat(1) + vexp(-x))
+    cdef Exponential e = _split_exp(-x)
+    return (e.even - e.odd) / (e.power * (e.even + e.odd) + (e.even - e.odd))
 
 
 cdef inline vec vtanh(vec x) noexcept nogil:
-    """From exp(2x) - 1, which keeps its relative precision near zero."""
-    cdef vec power
-    cdef vec rest = _split_exp(x + x, &power)
-    cdef vec grown = power * rest + (power - splat(1))
-    return grown / (grown + splat(2))
+    """In a form that keeps its relative precision near zero, and is exactly 1 in saturation."""
+    cdef Exponential e = _split_exp(x + x)
+    cdef vec grown = (e.power - splat(1)) * (e.even + e.odd) + (e.odd + e.odd)
+    return grown / (splat(2) * (e.even - e.odd) + grown)
 
 
 cdef inline vec vlog1p(vec x) noexcept nogil:
