@@ -46,7 +46,7 @@ class RandomAffine(BaseEstimator):
     shear : float, default=12
         The largest slant, in degrees.
     background : float or "auto", default="auto"
-        What lies outside the image. "auto" is the median of all the images' corners.
+        What lies outside the image. "auto" is the median of the corners of up to 10,000 images.
     n_threads : int, optional
         By default every core that the process may use.
 
@@ -103,26 +103,17 @@ class RandomAffine(BaseEstimator):
         require_memory(int(self.n_copies) * rows.nbytes, "Augmenting", "Lower n_copies.")
         images = np.require(rows, requirements="A").reshape(-1, height, width)
         copies = np.empty((self.n_copies * len(rows), height, width), rows.dtype)
-        maps = self._draw_maps(len(copies), make_rng(rng)).astype(rows.dtype, order="C")
+        limits = np.append(
+            np.radians([self.rotate, self.shear]), [self.scale] * 2 + [self.shift] * 2
+        )
+        seed, warp = make_rng(rng).bit_generator.random_raw(), kernels("images", rows.dtype).warp
         with thread_team(self.n_threads) as team:
-            kernels("images", rows.dtype).warp(images, maps, self._outside(images), copies, team)
+            warp(images, limits.astype(float), seed, self._outside(images), copies, team)
         return copies.reshape(len(copies), -1)
-
-    def _draw_maps(self, n: int, rng: np.random.Generator) -> Array:
-        """n matrices that take a copy's (row, column, 1) to its place in the original."""
-        draws = rng.uniform(-1, 1, (6, n))
-        angle, slant = np.radians(self.rotate) * draws[0], np.radians(self.shear) * draws[1]
-        cos, sin, lean = np.cos(angle), np.sin(angle), np.tan(slant)
-        linear = np.array([[cos, -sin], [sin + lean * cos, cos - lean * sin]])
-        linear /= 1 + self.scale * draws[2:4, None]
-        shape = np.array(self.image_shape)[:, None]
-        centre = (shape - 1) / 2
-        offset = centre - (linear * (centre + self.shift * shape * draws[4:])).sum(axis=1)
-        return np.concatenate([linear, offset[:, None]], axis=1).transpose(2, 0, 1)
 
     def _outside(self, images: Array) -> float:
         if self.background != "auto":
             return float(self.background)
-        corners = images[:, [0, 0, -1, -1], [0, -1, 0, -1]]
+        corners = images[:: len(images) // 10_000 + 1, [0, 0, -1, -1], [0, -1, 0, -1]]
         known = corners[~np.isnan(corners)]
         return float(np.median(known)) if known.size else 0.0
