@@ -133,7 +133,7 @@ class BaseMLP(BaseEstimator, ABC):
             validation = held_out and select(self._read(held_out, team, reset=False))[0]
             run = self._plan(examples, validation, seed, team, resumed, streaming)
             if resumed:
-                run.resume()
+                run.resume(streaming)
             elif self.n_init > 1 and isinstance(self.init, str) and not streaming:
                 run.train_best_of(self.n_init, max_iter, team)
                 return self

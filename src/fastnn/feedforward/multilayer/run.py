@@ -63,7 +63,7 @@ class Run:
         model.state_ = {"weights": aligned(network.weights), "seed": self.seed, "solver": None}
         self._watch_afresh(on_axes=self._suits_axes and model.init == "auto")
 
-    def resume(self) -> None:
+    def resume(self, streaming: bool) -> None:
         """Copy and check the state, so that a run that fails leaves the old one whole."""
         model, dtype = self.model, self.examples.inputs.dtype
         state = model.state_ = dict(model.state_)
@@ -73,10 +73,13 @@ class Run:
             check_shaped("state_['weights']", state["weights"], shape, dtype)
         )
         fitted = Network.from_layers(self.choices.layout, model.coefs_, model.intercepts_, dtype)
+        same_task = state["task"] == self._fingerprint()
+        if not (same_task or streaming) and state["memory"].get("cooling") == COOLED:
+            state["solver"] = None  # so Adam begins again: cooled, it would stall on the new task
         stranded = state["on_axes"] is not None and not self._suits_axes
         if not np.array_equal(self.units.fold(self._best_network()).weights, fitted.weights):
             state["weights"][:] = self.units.unfold(fitted).weights  # the user has changed them
-        elif state["task"] == self._fingerprint() and not self._verdict() and not stranded:
+        elif same_task and not self._verdict() and not stranded:
             return
         else:
             state["weights"][:] = self._best_network().weights
