@@ -96,21 +96,6 @@ def test_threads_do_not_change_the_bits(dtype, rng, batch_size):
     assert train(1) == train(3)
 
 
-def test_shuffled(build, dtype, team):
-    shuffled = kernels("training", dtype).shuffled
-    for n in 1, 2, 256, 257, 5000:
-        assert_twins("training.shuffled", dtype, 3 * np.arange(n), n, 2**63 + n)
-        np.testing.assert_array_equal(np.sort(shuffled(None, n, n, team)), np.arange(n))
-    orders = [shuffled(None, 4, seed, team) for seed in range(9600)]
-    _, counts = np.unique(orders, axis=0, return_counts=True)
-    np.testing.assert_allclose(counts, np.full(24, 400), atol=80)
-    # The batches of sorted rows must be as mixed as independent draws are.
-    for n in 2**16, 70_000:
-        for feature in np.arange(n) < n // 2, np.arange(n) % 2:
-            sums = [feature[shuffled(None, n, i, team)].reshape(-1, 16).sum(1) for i in range(9)]
-            np.testing.assert_allclose(np.var(sums, axis=1), 4, rtol=0.1)
-
-
 def test_the_noise_is_centred_uncorrelated_and_of_the_given_size():
     examples = Examples(np.zeros((20_000, 4)), np.zeros((20_000, 1)), noise=0.5)
     layout = make_layout(4, (), 1, "tanh", "identity")

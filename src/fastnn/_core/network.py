@@ -50,16 +50,14 @@ def penalized(layout: Array) -> Array:
 
 def aligned(array: Array) -> Array:
     """A copy that begins on a cache line, where vectors load and store up to twice as fast."""
-    copy = aligned_zeros(array.shape, array.dtype)
+    copy = aligned_empty(array.shape, array.dtype)
     copy[...] = array
     return copy
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    size = math.prod(shape)
-    memory = np.zeros(size + 16, dtype)
-    start = -memory.ctypes.data % 64 // memory.itemsize
-    return memory[start : start + size].reshape(shape)
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 63, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
 class Network(NamedTuple):
@@ -86,7 +84,7 @@ class Network(NamedTuple):
         for t, (n_in, n_out, _) in enumerate(layout.tolist()):
             parts.append(check_shaped(f"coefs[{t}]", coefs[t], (n_in, n_out), dtype).ravel())
             parts.append(check_shaped(f"intercepts[{t}]", intercepts[t], (n_out,), dtype))
-        weights = aligned_zeros((count_weights(layout),), dtype)
+        weights = aligned_empty((count_weights(layout),), dtype)
         return cls(layout, np.concatenate(parts, out=weights))
 
     def blocks(self) -> Iterator[Array]:

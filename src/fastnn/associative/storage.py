@@ -6,6 +6,7 @@ from scipy.linalg import lapack
 
 from fastnn._core.kernels import kernels
 from fastnn._core.matrices import Cholesky, cholesky, product, update
+from fastnn._core.network import aligned_empty
 from fastnn._core.threads import Team, interruptible, serial_blas
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
@@ -25,15 +26,12 @@ def dot_products(states: Array, patterns: Array, team: Team, divisor: int = 1) -
 
 
 def new_couplings(n_neurons: int, dtype: DTypeLike) -> Array:
-    n_bytes = n_neurons**2 * np.dtype(dtype).itemsize
     require_memory(
-        n_bytes,
+        n_neurons**2 * np.dtype(dtype).itemsize,
         f"A Hopfield network of {n_neurons:,} neurons",
         "Use fewer neurons; rule='hebb' takes the least memory.",
     )
-    room = np.empty(n_bytes + 63, np.uint8)
-    start = -room.ctypes.data % 64  # of a cache line
-    return room[start : start + n_bytes].view(dtype).reshape(n_neurons, n_neurons)
+    return aligned_empty((n_neurons, n_neurons), dtype)
 
 
 def store(rule: str, patterns: Array, dtype: DTypeLike, team: Team) -> tuple[str, Memory, bool]:

@@ -1,7 +1,7 @@
 """A multilayer network's loss, its gradient, and epochs of descent."""
 
 from collections.abc import Callable
-from itertools import count, islice
+from itertools import count
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from fastnn._core.types import Array
 from fastnn.reference.adam import adam_move
 from fastnn.reference.examples import fetch, losses_and_deltas
 from fastnn.reference.layers import backward
-from fastnn.reference.streams import split_mix
 
 
 def loss_and_gradient(
@@ -70,16 +69,6 @@ def adam_epoch(
         weights[:] += adam_move(gradient, moments, rate, beta1, beta2, next(steps))
 
     return _epoch(layout, weights, examples, decay, batch_size, update)
-
-
-def shuffled(rows: Array | None, n: int, seed: int, team: object) -> Array:
-    bits = max((n - 1).bit_length(), 8)
-    x = np.arange(2**bits, dtype=np.uint64)
-    for key in islice(split_mix(seed), 4):
-        x = (x * (key | 1) + (key >> 32)) & 2**bits - 1
-        x ^= x >> bits // 2
-    order = x[x < n].astype(np.intp)
-    return order if rows is None else rows[order]
 
 
 @np.errstate(over="ignore", invalid="ignore")  # divergence is the caller's to report

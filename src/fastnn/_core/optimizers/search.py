@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from fastnn._core.kernels import kernels
-from fastnn._core.network import aligned_zeros
+from fastnn._core.network import aligned
 from fastnn._core.types import Array, Objective
 
 Memory: TypeAlias = dict[str, Any]
@@ -20,9 +20,7 @@ class Search:
 
     def __init__(self, objective: Objective, x: Array) -> None:
         self.objective, self.x = objective, x
-        self.gradient, self.trial, self.trial_gradient = (
-            aligned_zeros(x.shape, x.dtype) for _ in range(3)
-        )
+        self.gradient, self.trial, self.trial_gradient = map(aligned, [x, x, x])
         self.value = objective(x, self.gradient)
 
     def attempt(self, move: Array) -> float:

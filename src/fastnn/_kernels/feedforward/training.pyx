@@ -4,15 +4,11 @@ The objective is the examples' mean loss plus `decay` times the sum of the squar
 left out. An epoch's `pace` is None, or four float64 for the kernel's own use: see pace.pxd.
 """
 
-from numpy import empty, intp
-
-from libc.stdint cimport uint64_t
 from libc.stdlib cimport free
 
 from fastnn._kernels.common.adam cimport adam_at
 from fastnn._kernels.common.buffers cimport allocate, data_of
 from fastnn._kernels.common.stack cimport Stack, layer_size, transpose_weights
-from fastnn._kernels.common.streams cimport draw
 from fastnn._kernels.feedforward.batches cimport (
     ADAM, GRADIENT, LOSS_ONLY, MOMENTUM, Batch, Rule, plan_batch, run_batch, step_cost,
 )
@@ -69,38 +65,6 @@ def adam_epoch(
     prepare(&batch, layout, weights, examples, ADAM, decay)
     batch.memory, batch.rate = <real*>data_of(moments), rate
     return run_epoch(&batch, batch_size, beta1, beta2, steps_done, <Pace*>data_of(pace), team)
-
-
-def shuffled(rows, Py_ssize_t n, uint64_t seed, Team team not None):
-    """The n `rows` in a random order; None stands for 0 to n - 1.
-
-    The numbers below a power of two go through a random one-to-one map, and those below n are
-    kept. Unlike swapping, that never waits for memory.
-    """
-    result = empty(n + 1, intp)
-    cdef Py_ssize_t* order = <Py_ssize_t*>data_of(result)
-    cdef const Py_ssize_t* source = <Py_ssize_t*>data_of(rows)
-    cdef int turn, bits = max(int(n - 1).bit_length(), 8)
-    cdef uint64_t[4] keys
-    cdef uint64_t[256] places
-    cdef uint64_t x, mask = (1ULL << bits) - 1
-    cdef Py_ssize_t i, group, n_kept = 0
-    for turn in range(4):
-        keys[turn] = draw(&seed)
-    with nogil:
-        for group in range(1LL << bits - 8):
-            for i in range(256):
-                x = 256 * group + i
-                for turn in range(4):
-                    x = (x * (keys[turn] | 1) + (keys[turn] >> 32)) & mask
-                    x ^= x >> bits // 2
-                places[i] = x
-            for i in range(256):
-                order[n_kept] = places[i]
-                n_kept += places[i] < <uint64_t>n
-        for i in range(n if source else 0):
-            order[i] = source[order[i]]
-    return result[:n]
 
 
 cdef int prepare(Batch* batch, layout, weights, examples, Rule rule, double decay) except -1:

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from fastnn._core import optimizers
+from fastnn._core.epochs import shuffle
 from fastnn._core.examples import Examples
 from fastnn._core.kernels import kernels
 from fastnn._core.manufactured import repeat_for_copies, with_copies
-from fastnn._core.network import Network, aligned, aligned_zeros, penalized
+from fastnn._core.network import Network, aligned, penalized
 from fastnn._core.optimizers import Memory, Search, Solver
 from fastnn._core.threads import Team, serial_blas
 from fastnn._core.types import Array
@@ -50,9 +51,13 @@ class Problem:
         """The solver's memory before its first epoch."""
         x = self.network.weights
         if self.model.solver_ == "sgd":
-            return {"move": aligned_zeros(x.shape, x.dtype)}
+            return {"move": aligned(np.zeros_like(x))}
         if self.model.solver_ == "adam":
-            return {"moments": aligned_zeros((2, len(x)), x.dtype), "n_steps": 0, "cooling": 1.0}
+            return {
+                "moments": aligned(np.zeros((2, len(x)), x.dtype)),
+                "n_steps": 0,
+                "cooling": 1.0,
+            }
         return self._full_batch_solver().start(x)
 
     def epochs(self, memory: Memory, seed: int) -> Iterator[tuple[float, float]]:
@@ -108,12 +113,12 @@ class Problem:
 
     def _presentations(self, batch_size: int) -> Iterator[Examples]:
         """Each epoch's examples: with fresh copies and noise, and in a fresh order."""
-        rng, shuffled = self.model.rng_, kernels("training", self.network.weights.dtype).shuffled
+        rng = self.model.rng_
         while True:
             examples = self._with_noise(self._augmented(rng))
             if self.model.shuffle and batch_size < examples.n_rows:
-                seed = rng.bit_generator.random_raw()
-                rows = shuffled(examples.rows, examples.n_rows, seed, self.team)
+                rows = np.arange(examples.n_rows) if examples.rows is None else examples.rows.copy()
+                shuffle(rows, rng, self.team)
                 examples = examples._replace(rows=rows)
             elif examples is self.examples:
                 yield from repeat(examples)
