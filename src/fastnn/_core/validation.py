@@ -42,12 +42,18 @@ def check_samples(
         )
     if common_type is None and sparse.issparse(X):
         X.check_format()
-    else:
-        X = as_rows(X, X.dtype if common_type is None else common_type, team)
-        if not scan or kernels("columns", X.dtype).all_finite(X, allow_nan, team):
-            return X
-    check_finite_samples(estimator, X, allow_nan)
+        check_finite_samples(estimator, X, allow_nan)
+        return X
+    X = as_rows(X, X.dtype if common_type is None else common_type, team)
+    if scan:
+        scan_samples(estimator, X, team, allow_nan)
     return X
+
+
+def scan_samples(estimator: Any, X: Array, team: Team, allow_nan: bool = False) -> None:
+    """Refuse rows that hold infinity or, unless that is allowed, NaN."""
+    if not kernels("columns", X.dtype).all_finite(X, allow_nan, team):
+        check_finite_samples(estimator, X, allow_nan)
 
 
 def record_columns(estimator: Any, X: Any, reset: bool) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from fastnn._core.kernels import kernels
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_finite_samples, check_result
+from fastnn._core.validation import check_result, scan_samples
 from fastnn.generative import fitted
 from fastnn.generative.linear import LinearNetworks, need_no_search
 from fastnn.generative.prior import Prior
@@ -50,8 +50,7 @@ def mixed_costs(models: list[Any], X: Array, mix: Array, team: Team, biases: Any
 
 def _invert(model: Any, X: Array, team: Team) -> tuple[Array, Array, Array]:
     """The codes and losses, and the checked anchors."""
-    if not kernels("columns", X.dtype).all_finite(X, True, team):
-        check_finite_samples(model, X, allow_nan=True)
+    scan_samples(model, X, team, allow_nan=True)
     inverter = fitted.fitted_inverter(model, X.dtype, team)
     return *inverter.invert(fitted.fitted_patterns(model, X)), inverter.anchors
 
