@@ -15,6 +15,19 @@ PRIMITIVE vec interleave(vec a, vec b, int first) {
 #endif
 }
 
+/* Lane i takes the value of lane i ^ distance. */
+PRIMITIVE vec swap_lanes(vec v, int distance) {
+#ifdef __clang__
+    vec swapped = {0};
+    EACH_LANE swapped[i] = v[(i ^ distance) % LANES];
+    return swapped;
+#else
+    mask order = {0};
+    _Pragma("GCC unroll 16") EACH_LANE order[i] = i ^ distance;
+    return __builtin_shuffle(v, order);
+#endif
+}
+
 /* Lane i of the result is the sum of the lanes of v[i], added in the same order for every i. */
 PRIMITIVE vec sum_each(vec *v) {
     _Pragma("GCC unroll 4") for (int n = LANES / 2; n; n /= 2)
