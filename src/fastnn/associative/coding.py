@@ -33,10 +33,12 @@ def check_binary(
         X = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
 
     readable = X.astype(_narrow(X.dtype), copy=not X.flags.aligned)
-    signs, zeros, minus_ones, others = kernels("coding", np.float64).encode(readable, team)
-    if X.dtype.kind == "b" or not (others or (zeros and minus_ones)):
-        off = 0 if zeros or X.dtype.kind in "bu" else -1 if minus_ones else off
+    signs, zeros, minus_ones = kernels("coding", np.float64).encode(readable, team)
+    if zeros or minus_ones:
+        off = 0 if not minus_ones or X.dtype.kind in "bu" else off if zeros else -1
         return signs, Coding(X.dtype, off)
+    if X.dtype.kind == "b":  # a view of bytes other than 0 and 1
+        return check_binary(estimator, X.view(np.uint8) > 0, team, reset=reset, off=off)
     values = np.unique(X)
     found = ", ".join(map(str, values[:5])) + (", ..." if len(values) > 5 else "")
     raise ValueError(

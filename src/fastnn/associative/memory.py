@@ -82,9 +82,7 @@ class Memory(NamedTuple):
             # Just above the rounding of a projection's fields, which must not decide a tie.
             bias = np.sqrt(n * abs(own)) * (1e-6 if own.dtype == np.float32 else 1e-11)
         if use_factor and self.factor is not None and cost * len(self.factor) < n:
-            # Rows that fill no word gain nothing from being packed into bits.
-            factor = self.factor.astype(own.dtype, copy=False) if n < 48 else self.factor
-            return self.couplings, diagonal, bias, factor, diagonal - own
+            return self.couplings, diagonal, bias, self.factor, diagonal - own
         return self.couplings, diagonal, bias, None, diagonal
 
 

@@ -5,11 +5,9 @@ import numpy as np
 from fastnn._core.types import Array
 
 
-def encode(X: Array, team: object) -> tuple[Array, bool, bool, bool]:
-    zeros, minus_ones = np.equal(X, 0), np.less(X, 0) & np.equal(abs(X), 1)
-    off = zeros | minus_ones
-    signs = 1 - 2 * off.astype(np.int8, order="C")
-    return signs, bool(zeros.any()), bool(minus_ones.any()), not (off | np.equal(X, 1)).all()
+def encode(X: Array, team: object) -> tuple[Array, bool, bool]:
+    signs, others = 2 * np.equal(X, 1).astype(np.int8, order="C") - 1, X[X != 1].astype(float)
+    return signs, bool((others == 0).all()), bool((others == -1).all())
 
 
 def decode(signs: Array, dtype: np.dtype, off: int, team: object) -> Array:

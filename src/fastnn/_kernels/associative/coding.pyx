@@ -8,7 +8,7 @@ import numpy as np
 from libc.stdint cimport int8_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from fastnn._kernels.common.buffers cimport data_of
-from fastnn._kernels.primitives.vectors cimport ceil_div
+from fastnn._kernels.primitives.vectors cimport ceil_div, prefetch
 from fastnn._kernels.team cimport Team, Worker
 
 ctypedef fused word:
@@ -19,26 +19,22 @@ ctypedef fused word:
 
 cdef enum:
     CHUNK = 32768  # values
+    PIECE = 256
     BAND = 64  # the fewest rows that are gathered at once from a table in another order
-
-cdef enum:
-    ZERO = 1
-    MINUS_ONE = 2
-    OTHER = 4
 
 
 cdef struct Recoding:
     char* values
     int8_t* signs
-    const char* codes  # 1 and the value for off; or 1, -1, 0 and -0.0
-    uint8_t* found  # in each chunk
+    const char* codes  # the values for on and off
+    char* found  # for each chunk, the bits that any and that all of the values but 1 have
     Py_ssize_t itemsize, size, chunk_size
     Py_ssize_t n_columns, row_step, column_step  # n_columns is 0 for C order
 
 
 def encode(X, Team team not None):
-    """The signs, -1 for 0 or -1; and whether X holds any 0, any -1, and anything else but 1."""
-    codes = np.array([1, -1 if X.dtype.kind in "if" else 0, 0, -0.0], X.dtype)
+    """The signs, +1 for 1 and else -1; and whether all the others are 0, and whether all are -1."""
+    codes = np.array([1, -1, -0.0] if X.dtype.kind in "if" else [1, 1, 0], X.dtype)
     cdef const uint8_t[:, :, :] values = X[..., None].view(np.uint8)
     signs = np.empty(X.shape, np.int8)
     cdef Recoding job = Recoding(
@@ -48,19 +44,20 @@ def encode(X, Team team not None):
     if not X.flags.c_contiguous:
         job.n_columns = values.shape[1]
         job.chunk_size = job.n_columns * max(<Py_ssize_t>BAND, CHUNK // job.n_columns)
-    cdef uint8_t[::1] found = np.empty(ceil_div(job.size, job.chunk_size), np.uint8)
-    cdef uint8_t kinds = 0
-    cdef Py_ssize_t chunk
+    cdef Py_ssize_t n_chunks = ceil_div(job.size, job.chunk_size)
     cdef double cost = (20.0 if job.n_columns else job.itemsize) * job.size
-    job.found = &found[0]
+    found = np.empty((n_chunks, 2), f"u{job.itemsize}")
+    job.found = <char*>data_of(found)
     with nogil:
         team.run(
-            encode_chunk, &job, found.shape[0], cost,
+            encode_chunk, &job, n_chunks, cost,
             job.itemsize * min(job.size, job.chunk_size) if job.n_columns else 0,
         )
-        for chunk in range(found.shape[0]):
-            kinds |= found[chunk]
-    return signs, kinds & ZERO > 0, kinds & MINUS_ONE > 0, kinds & OTHER > 0
+    _, minus_one, zero_sign = codes.view(found.dtype).tolist()
+    some, every = 0, -1
+    for in_some, in_every in found.tolist():
+        some, every = some | in_some, every & in_every
+    return signs, not some & ~zero_sign, not (some & ~minus_one or minus_one & ~every)
 
 
 cdef void encode_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
@@ -86,17 +83,16 @@ cdef inline void encode_words(Recoding job, Py_ssize_t chunk, word* gathered) no
                 gathered[i * job.n_columns + j] = (<word*>(column + i * job.row_step))[0]
         values = gathered
 
-    cdef const word* codes = <word*>job.codes
-    cdef word one = codes[0], minus_one = codes[1], zero_sign = codes[3]
+    cdef word one = (<word*>job.codes)[0], some = 0, every = ~some
     cdef int8_t* signs = job.signs + start
-    cdef uint8_t is_zero, is_minus_one, zeros = 0, minus_ones = 0, others = 0
-    for i in range(n):
-        is_zero, is_minus_one = values[i] | zero_sign == zero_sign, values[i] == minus_one
-        signs[i] = 1 - 2 * (is_zero | is_minus_one)
-        zeros |= is_zero
-        minus_ones |= is_minus_one & ~is_zero
-        others |= (values[i] != one) & ~(is_zero | is_minus_one)
-    job.found[chunk] = zeros * ZERO | minus_ones * MINUS_ONE | others * OTHER
+    for j in range(ceil_div(n, PIECE)):
+        for i in range(PIECE * sizeof(word) // 64):
+            prefetch(<const char*>(values + j * PIECE) + 4096 + 64 * i)
+        for i in range(j * PIECE, min((j + 1) * PIECE, n)):
+            signs[i] = 1 if values[i] == one else -1
+            some |= 0 if values[i] == one else values[i]
+            every &= <word>-1 if values[i] == one else values[i]
+    (<word*>job.found)[2 * chunk], (<word*>job.found)[2 * chunk + 1] = some, every
 
 
 def decode(signs, dtype, int off, Team team not None):

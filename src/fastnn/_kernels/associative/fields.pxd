@@ -6,10 +6,12 @@ from libc.string cimport memset
 from fastnn._kernels.associative.couplings cimport (
     PANEL_BYTES, REALS, Table, add_table_product, make_table,
 )
-from fastnn._kernels.associative.signs cimport add_combinations, pack, pack_signs, sign_products
+from fastnn._kernels.associative.signs cimport (
+    add_combinations, bit_of, pack, pack_rows, pack_strip, sign_products,
+)
 from fastnn._kernels.common.buffers cimport data_of
-from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix, multiply_add, transposed
-from fastnn._kernels.primitives.vectors cimport LANES, ceil_div, real
+from fastnn._kernels.common.products cimport Matrix, matrix, multiply_add, transposed
+from fastnn._kernels.primitives.vectors cimport LANES, ceil_div, padded, real
 from fastnn._kernels.team cimport Team, Worker
 
 cdef enum:
@@ -67,7 +69,10 @@ cdef inline int visit_states(
     batch.packed = <uint64_t*>data_of(packed)
     # Each block reads the whole factor, so a large one takes more states. The count is kept even.
     cdef Py_ssize_t most = 30 if batch.packed and n > 256 else 64 if batch.network.factored else 120
+    most = max(most, 64 * (64 // n))
     batch.block = ceil_div(batch.n_states, 2 * ceil_div(batch.n_states, 2 * most))
+    if batch.network.factored and not batch.packed:  # then the vectors run across the states
+        batch.block = padded(batch.block)
     with nogil:
         team.run(
             visit_block, &batch, ceil_div(batch.n_states, batch.block),
@@ -87,7 +92,7 @@ cdef inline Py_ssize_t row_step(Py_ssize_t n) noexcept nogil:
 
 cdef inline void visit_block(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Batch* batch = <Batch*>argument
-    cdef Py_ssize_t row, strip, left, width
+    cdef Py_ssize_t row, i, strip, left, width
     cdef Py_ssize_t n = batch.network.n, k = batch.network.rank, step = row_step(n)
     cdef Py_ssize_t first = chunk * batch.block, rows = min(batch.block, batch.n_states - first)
     cdef const int8_t* states = batch.states + first * n
@@ -98,34 +103,28 @@ cdef inline void visit_block(void* argument, Py_ssize_t chunk, Worker* worker) n
         first, rows, matrix(overlaps, rows, k), Matrix(fields, rows, n, step, 1),
         columns + rows * step,
     )
+    cdef uint64_t* words = <uint64_t*>fields
     if batch.packed:
-        for row in range(rows):
-            pack_signs(<uint64_t*>block.spare, states + row * n, n)
-            sign_products(overlaps + row * k, <uint64_t*>block.spare, batch.packed, k, n)
+        pack_rows(words, states, rows, n)
+        sign_products(block.overlaps, words, batch.packed, n)
     elif batch.network.factored:
         block.overlaps = transposed(matrix(overlaps, k, rows))
         memset(overlaps, 0, k * rows * sizeof(real))
         for strip in range(ceil_div(n, STRIP)):
             left, width = strip * STRIP, min(<Py_ssize_t>STRIP, n - strip * STRIP)
-            as_reals(matrix(fields, rows, width), states + left, n)
-            copy_matrix(matrix(columns, width, rows), transposed(matrix(fields, rows, width)))
+            pack_strip(words, 1, states + left, n, rows, width)
+            for i in range(width):
+                for row in range(rows):
+                    columns[i * rows + row] = -1 if words[row] & bit_of(i) else 1
             multiply_add(
                 matrix(overlaps, k, rows),
                 Matrix(<real*>batch.network.factor.data + left, k, width, n, 1),
                 matrix(columns, width, rows),
             )
     else:
-        as_reals(block.overlaps, states, n)
+        for i in range(rows * n):
+            overlaps[i] = states[i]
     batch.visit(batch, &block, worker)
-
-
-cdef inline void as_reals(Matrix out, const int8_t* signs, Py_ssize_t step) noexcept nogil:
-    cdef Py_ssize_t row, i
-    if step == out.columns:
-        out = matrix(out.data, 1, out.rows * step)
-    for row in range(out.rows):
-        for i in range(out.columns):
-            out.data[row * out.columns + i] = signs[row * step + i]
 
 
 cdef inline void find_fields(const Batch* batch, Block* block, Worker* worker) noexcept nogil:

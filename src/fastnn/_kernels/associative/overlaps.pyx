@@ -5,10 +5,11 @@ import numpy as np
 from libc.stdint cimport int8_t, uint64_t
 from libc.stdlib cimport labs
 
-from fastnn._kernels.associative.signs cimport count_words, pack, pack_signs, sign_products
+from fastnn._kernels.associative.signs cimport bit_of, count_words, pack, pack_rows, sign_products
+from fastnn._kernels.common.products cimport matrix
 from fastnn._kernels.primitives.integers cimport count_bits
-from fastnn._kernels.primitives.vectors cimport real, real_dtype
-from fastnn._kernels.team cimport Team, Worker, chunk_start
+from fastnn._kernels.primitives.vectors cimport ceil_div, real, real_dtype
+from fastnn._kernels.team cimport Team, Worker
 
 cdef enum:
     CANDIDATES = 24
@@ -21,9 +22,10 @@ cdef struct Comparison:
     const int8_t* states
     const uint64_t* patterns
     void* out
-    Py_ssize_t n_states, n_patterns, n_neurons, n_chunks
+    Py_ssize_t n_states, n_patterns, n_neurons, block
     real divisor
     Py_ssize_t allowed
+    uint64_t last_word  # the bits of it that are in use
 
 
 cdef int compare(
@@ -33,14 +35,21 @@ cdef int compare(
     cdef const uint64_t[:, ::1] packed = pack(patterns, team)
     job.states, job.patterns = &states[0, 0], &packed[0, 0]
     job.n_states, job.n_patterns, job.n_neurons = states.shape[0], packed.shape[0], states.shape[1]
-    cdef double cost = (8.0 * packed.shape[1] + 16) * (job.n_patterns + 30) * job.n_states
-    job.n_chunks = min(job.n_states, 1 + <Py_ssize_t>(cost / 1e6))
+    cdef double cost = (8.0 * packed.shape[1] + 16) * (job.n_patterns + 8)
+    job.block = 1 + <Py_ssize_t>(4e5 / cost)
     with nogil:
         team.run(
-            task, job, job.n_chunks, cost,
-            8 * (job.n_patterns + (1 + 2 * CANDIDATES) * packed.shape[1]),
+            task, job, ceil_div(job.n_states, job.block), cost * job.n_states,
+            8 * (job.n_patterns + (job.block + 2 * CANDIDATES) * packed.shape[1]),
         )
     return 0
+
+
+cdef Py_ssize_t pack_block(const Comparison* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    """To the start of the scratch space. Returns the number of rows."""
+    cdef Py_ssize_t first = chunk * job.block, rows = min(job.block, job.n_states - first)
+    pack_rows(<uint64_t*>worker.scratch, job.states + first * job.n_neurons, rows, job.n_neurons)
+    return rows
 
 
 def dot_products(states, patterns, double divisor, Team team not None):
@@ -55,16 +64,11 @@ def dot_products(states, patterns, double divisor, Team team not None):
 
 cdef void multiply_states(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Comparison job = (<Comparison*>argument)[0]
-    cdef Py_ssize_t i, n = job.n_neurons, k = job.n_patterns
-    cdef Py_ssize_t first = chunk_start(chunk, job.n_chunks, job.n_states)
-    cdef Py_ssize_t end = chunk_start(chunk + 1, job.n_chunks, job.n_states)
-    cdef real* out = <real*>job.out
-    for i in range(first, end):
-        pack_signs(<uint64_t*>worker.scratch, job.states + i * n, n)
-        sign_products(out + i * k, <uint64_t*>worker.scratch, job.patterns, k, n)
-    if job.divisor != 1:
-        for i in range(first * k, end * k):
-            out[i] /= job.divisor
+    cdef Py_ssize_t i, k = job.n_patterns, rows = pack_block(&job, chunk, worker)
+    cdef real* out = <real*>job.out + chunk * job.block * k
+    sign_products(matrix(out, rows, k), <uint64_t*>worker.scratch, job.patterns, job.n_neurons)
+    for i in range(rows * k if job.divisor != 1 else 0):
+        out[i] /= job.divisor
 
 
 def classify(states, patterns, Py_ssize_t allowed, Team team not None):
@@ -77,6 +81,7 @@ def classify(states, patterns, Py_ssize_t allowed, Team team not None):
     cdef int8_t[::1] out = kinds
     cdef Comparison job
     job.out, job.allowed = &out[0], allowed
+    job.last_word = sum([bit_of(i) for i in range((states.shape[1] - 1) % 64 + 1)])
     compare(&job, classify_states, states, patterns, team)
     return kinds
 
@@ -85,31 +90,30 @@ cdef void classify_states(void* argument, Py_ssize_t chunk, Worker* worker) noex
     cdef Comparison job = (<Comparison*>argument)[0]
     cdef Py_ssize_t row, q, n = job.n_neurons
     cdef uint64_t* state = <uint64_t*>worker.scratch
-    cdef real* products = <real*>(state + (1 + 2 * CANDIDATES) * count_words(n))
+    cdef uint64_t* room = state + job.block * count_words(n)
+    cdef real* products = <real*>(room + 2 * CANDIDATES * count_words(n))
     cdef bint stored, reversed
-    for row in range(
-        chunk_start(chunk, job.n_chunks, job.n_states),
-        chunk_start(chunk + 1, job.n_chunks, job.n_states),
-    ):
-        pack_signs(state, job.states + row * n, n)
-        sign_products(products, state, job.patterns, job.n_patterns, n)
+    for row in range(chunk * job.block, chunk * job.block + pack_block(&job, chunk, worker)):
+        sign_products(matrix(products, 1, job.n_patterns), state, job.patterns, n)
         stored = reversed = False
         for q in range(job.n_patterns):
             stored |= products[q] >= n - 2 * job.allowed
             reversed |= -products[q] >= n - 2 * job.allowed
         (<int8_t*>job.out)[row] = (
             STORED if stored else REVERSED if reversed
-            else MIXTURE if is_mixture(&job, state, products) else OTHER
+            else MIXTURE if is_mixture(&job, state, products, room) else OTHER
         )
+        state += count_words(n)
 
 
-cdef bint is_mixture(const Comparison* job, uint64_t* state, const real* products) noexcept nogil:
-    """There must be room after the state for the bits in which each candidate opposes it."""
+cdef bint is_mixture(
+    const Comparison* job, const uint64_t* state, const real* products, uint64_t* against
+) noexcept nogil:
+    """`against` is room for the bits in which each candidate opposes the state."""
     cdef Py_ssize_t[CANDIDATES] ranks
     cdef Py_ssize_t[2 * CANDIDATES] overlaps  # falling: the candidates, then their reverses
     cdef Py_ssize_t a, b, c, size, n = job.n_neurons, n_words = count_words(n), total = 0
     cdef Py_ssize_t count = rank_patterns(ranks, products, job.n_patterns), last = 2 * count - 1
-    cdef uint64_t* against = state + n_words
     cdef uint64_t turn, used
     cdef const uint64_t* pattern
     for a in range(count):
@@ -117,7 +121,7 @@ cdef bint is_mixture(const Comparison* job, uint64_t* state, const real* product
         overlaps[last - a] = -overlaps[a]
         pattern, turn = job.patterns + ranks[a] * n_words, -<uint64_t>(products[ranks[a]] < 0)
         for b in range(n_words):
-            used = ~<uint64_t>0 >> max(64 * (b + 1) - n, 0)
+            used = job.last_word if b + 1 == n_words else ~<uint64_t>0
             against[a * n_words + b] = (state[b] ^ pattern[b] ^ turn) & used
             against[(last - a) * n_words + b] = against[a * n_words + b] ^ used
 

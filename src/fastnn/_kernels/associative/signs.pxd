@@ -5,6 +5,7 @@ from libc.string cimport memcpy
 
 from fastnn._kernels.common.buffers cimport data_of
 from fastnn._kernels.common.products cimport Matrix
+from fastnn._kernels.common.views cimport at
 from fastnn._kernels.primitives.integers cimport (
     INT_LANES, count_bits, isplat, isplat_pair, ivec, pair_products,
 )
@@ -21,24 +22,51 @@ cdef inline Py_ssize_t count_words(Py_ssize_t n_signs) noexcept nogil:
     return ceil_div(n_signs, 64)
 
 
-cdef inline void pack_signs(uint64_t* words, const int8_t* signs, Py_ssize_t n) noexcept nogil:
-    """One bit for each sign, in whatever order is quickest; the last few take the lowest bits."""
-    cdef Py_ssize_t i, k
-    cdef uint64_t word, eight
-    for i in range(n // 64):
+cdef inline uint64_t bit_of(Py_ssize_t i) noexcept nogil:
+    """The bit of a word that is set if sign i of its 64 is -1."""
+    return 0x80ULL << 8 * (i % 8) >> i // 8
+
+
+cdef inline void pack_strip(
+    uint64_t* words, Py_ssize_t word_step, const int8_t* signs, Py_ssize_t step, Py_ssize_t rows,
+    Py_ssize_t width,
+) noexcept nogil:
+    """A word for each row, from up to 64 signs."""
+    cdef Py_ssize_t row, k, count, n_whole
+    cdef uint64_t word, eight, tops = 0x8080808080808080ULL
+    for row in range(rows if width == 64 else 0):
         word = 0
         for k in range(8):
-            memcpy(&eight, signs + 64 * i + 8 * k, 8)
-            word |= (eight & 0x8080808080808080ULL) >> k
-        words[i] = word
+            memcpy(&eight, signs + row * step + 8 * k, 8)
+            word |= (eight & tops) >> k
+        words[row * word_step] = word
+    # Short rows take turns, eight signs at a time. Only the last may not be read past their ends.
+    for k in range(ceil_div(width % 64, 8)):
+        count = min(width - 8 * k, 8)
+        n_whole = max(rows - ceil_div(8 - count, step), 0)
+        for row in range(rows):
+            if row < n_whole:
+                memcpy(&eight, signs + row * step + 8 * k, 8)
+            else:
+                eight = _first_few(signs + row * step + 8 * k, count)
+            word = words[row * word_step] if k else 0
+            words[row * word_step] = word | (eight & tops >> 64 - 8 * count) >> k
+
+
+cdef inline uint64_t _first_few(const int8_t* signs, Py_ssize_t count) noexcept nogil:
+    cdef uint64_t eight = 0
+    memcpy(&eight, signs, count)
+    return eight
+
+
+cdef inline void pack_rows(
+    uint64_t* words, const int8_t* signs, Py_ssize_t rows, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t row, n_words = count_words(n)
+    for row in range(rows if n >= 64 else 0):
+        pack_strip(words + row * n_words, 1, signs + row * n, 64, n // 64, 64)
     if n % 64:
-        word = 0
-        for k in range(n // 64 * 8, n // 8):
-            memcpy(&eight, signs + 8 * k, 8)
-            word = word << 8 | (eight & 0x8080808080808080ULL) * 0x0002040810204081ULL >> 56
-        for k in range(n - n % 8, n):
-            word = 2 * word + (signs[k] < 0)
-        words[n // 64] = word
+        pack_strip(words + n // 64, n_words, signs + n - n % 64, n, rows, n % 64)
 
 
 cdef struct Packing:
@@ -55,18 +83,15 @@ cdef inline pack(const int8_t[:, ::1] signs, Team team):
         min(signs.shape[0], ceil_div(signs.shape[0] * signs.shape[1], 100_000)),
     )
     with nogil:
-        team.run(_pack_rows, &job, job.n_chunks, job.n_rows * (job.n + 100.0), 0)
+        team.run(_pack_chunk, &job, job.n_chunks, job.n_rows * (job.n + 100.0), 0)
     return packed
 
 
-cdef inline void _pack_rows(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+cdef inline void _pack_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Packing job = (<Packing*>argument)[0]
-    cdef Py_ssize_t row
-    for row in range(
-        chunk_start(chunk, job.n_chunks, job.n_rows),
-        chunk_start(chunk + 1, job.n_chunks, job.n_rows),
-    ):
-        pack_signs(job.words + row * count_words(job.n), job.signs + row * job.n, job.n)
+    cdef Py_ssize_t first = chunk_start(chunk, job.n_chunks, job.n_rows)
+    cdef Py_ssize_t rows = chunk_start(chunk + 1, job.n_chunks, job.n_rows) - first
+    pack_rows(job.words + first * count_words(job.n), job.signs + first * job.n, rows, job.n)
 
 
 cdef inline specialized_void _some_products(
@@ -75,8 +100,8 @@ cdef inline specialized_void _some_products(
     cdef Py_ssize_t[4] differing
     cdef Py_ssize_t q, k, n_words = count_words(n)
     for q in range(count):
-        differing[q] = 0
-    for k in range(n_words):
+        differing[q] = count_bits(state[0] ^ patterns[q * n_words])
+    for k in range(1, n_words):
         for q in range(count):
             differing[q] += count_bits(state[k] ^ patterns[q * n_words + k])
     for q in range(count):
@@ -84,15 +109,16 @@ cdef inline specialized_void _some_products(
 
 
 cdef inline void sign_products(
-    real* products, const uint64_t* state, const uint64_t* patterns, Py_ssize_t n_patterns,
-    Py_ssize_t n,
+    Matrix out, const uint64_t* states, const uint64_t* patterns, Py_ssize_t n
 ) noexcept nogil:
-    """The dot product of a packed state of n signs with each packed pattern."""
-    cdef Py_ssize_t q, n_fours = n_patterns - n_patterns % 4
-    for q in range(0, n_fours, 4):
-        _some_products(products + q, state, patterns + q * count_words(n), 4, n)
-    for q in range(n_fours, n_patterns):
-        _some_products(products + q, state, patterns + q * count_words(n), 1, n)
+    """out = states patterns', for packed rows of n signs."""
+    cdef Py_ssize_t row, q, n_words = count_words(n), n_fours = out.columns // 4 * 4
+    for row in range(out.rows if n_fours else 0):
+        for q in range(0, n_fours, 4):
+            _some_products(at(out, row, q), states + row * n_words, patterns + q * n_words, 4, n)
+    for q in range(n_fours, out.columns):
+        for row in range(out.rows):
+            _some_products(at(out, row, q), states + row * n_words, patterns + q * n_words, 1, n)
 
 
 cdef inline void add_combinations(
