@@ -6,24 +6,25 @@ The matching is meant for the float64 build.
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from fastnn._kernels.competitive.distances cimport aligned, find_least
 from fastnn._kernels.competitive.overlaps cimport (
     Patterns, count_lanes, count_ones, find_overlaps, set_pattern,
 )
-from fastnn._kernels.primitives.integers cimport bits_equal
+from fastnn._kernels.primitives.integers cimport bits_equal, count_bits
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, VECTOR_BYTES, ceil_div, less, load, load_upto, real, real_dtype, splat, store, vec, vmin,
+    LANES, VECTOR_BYTES, ceil_div, less, load, real, real_dtype, splat, store, vabs, vec, vmin,
     where,
 )
-from fastnn._kernels.team cimport Task, Team, Worker
+from fastnn._kernels.team cimport Team, Worker
 
 cdef enum:
     CHUNK_VALUES = 32768
     CHUNK_COST = 200000
     LONGEST_RUN = 4096
+    FEW_WORDS = 40  # of all the prototypes, which are then compared word by word
     BLOCK = 16  # rows that are matched while a vector of prototypes is in the cache
 
 
@@ -31,82 +32,96 @@ cdef struct Packing:
     const void* X
     uint64_t* words
     Py_ssize_t n_rows, width, n_words, chunk_rows
-    bint zeros, minus_ones, others
+    bint booleans, not_zero_or_one, not_a_sign
 
 
 def pack(const real[:, ::1] X, Team team not None):
     """Rows of words with a bit set for each 1, and whether X is all 0 and 1, or all -1 and 1."""
-    cdef Packing p
-    words = pack_rows(&p, pack_chunk, &X[0, 0], X.shape[0], X.shape[1], team)
-    return words, not (p.others or (p.zeros and p.minus_ones))
+    return pack_rows(&X[0, 0], X.shape[0], X.shape[1], False, team)
 
 
 def pack_booleans(const uint8_t[:, ::1] X, Team team not None):
     """Rows of words with a bit set for each byte that is not 0."""
-    cdef Packing p
-    return pack_rows(&p, pack_bytes, &X[0, 0], X.shape[0], X.shape[1], team)
+    return pack_rows(&X[0, 0], X.shape[0], X.shape[1], True, team)[0]
 
 
-cdef object pack_rows(
-    Packing* p, Task task, const void* X, Py_ssize_t n_rows, Py_ssize_t width, Team team
-):
+cdef tuple pack_rows(const void* X, Py_ssize_t n_rows, Py_ssize_t width, bint booleans, Team team):
     words = np.empty((n_rows, ceil_div(width, 64)), np.uint64)
     cdef uint64_t[:, ::1] view = words
-    p[0] = Packing(
-        X, &view[0, 0], n_rows, width, view.shape[1], ceil_div(CHUNK_VALUES, width), 0, 0, 0
+    cdef Packing p = Packing(
+        X, &view[0, 0], n_rows, width, view.shape[1], ceil_div(CHUNK_VALUES, width), booleans, 0, 0
     )
     with nogil:
-        team.run(task, p, ceil_div(n_rows, p.chunk_rows), 8.0 * n_rows * (width + 16), 0)
-    return words
-
-
-cdef void pack_bytes(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Packing p = (<Packing*>job)[0]
-    cdef Py_ssize_t row, j
-    cdef uint64_t eight, sevens = 0x7F7F7F7F7F7F7F7FULL
-    cdef const uint8_t* x
-    cdef uint8_t* out
-    for row in range(chunk * p.chunk_rows, min((chunk + 1) * p.chunk_rows, p.n_rows)):
-        x, out = <const uint8_t*>p.X + row * p.width, <uint8_t*>(p.words + row * p.n_words)
-        p.words[(row + 1) * p.n_words - 1] = 0
-        for j in range(p.width // 8):
-            memcpy(&eight, x + 8 * j, 8)
-            # Each byte's top bit says whether it is 0, and the product gathers those bits.
-            out[j] = (((eight & sevens) + sevens | eight) & ~sevens) * 0x2040810204081ULL >> 56
-        for j in range(p.width // 8 * 8, p.width):
-            out[j // 8] |= (x[j] != 0) << j % 8
+        team.run(
+            pack_chunk, &p, ceil_div(n_rows, p.chunk_rows), 8.0 * n_rows * (width + 8),
+            p.chunk_rows * width // 8 + 24,
+        )
+    return words, not (p.not_zero_or_one and p.not_a_sign)
 
 
 cdef void pack_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Packing* p = <Packing*>job
-    cdef Py_ssize_t row, word, j, width = p.width
-    cdef unsigned int real_lanes, ones, zeros, minus_ones, any_zero = 0, any_minus = 0, others = 0
+    """The chunk's values become one string of bits, which is then cut into rows."""
+    cdef Packing p = (<Packing*>job)[0]
+    cdef Py_ssize_t row, word, first = chunk * p.chunk_rows
+    cdef Py_ssize_t n_rows = min(p.chunk_rows, p.n_rows - first)
+    cdef uint64_t* string = <uint64_t*>worker.scratch
+    cdef uint64_t* out = p.words + first * p.n_words
+    cdef size_t place
+    cdef uint64_t kept
+    if p.booleans:
+        pack_bytes(<uint8_t*>string, <const uint8_t*>p.X + first * p.width, n_rows * p.width)
+    else:
+        pack_values(<Packing*>job, string, <const real*>p.X + first * p.width, n_rows * p.width)
+    for word in range(p.n_words):
+        kept = <uint64_t>-1 >> max(64 * word + 64 - p.width, 0)
+        for row in range(n_rows):
+            place = row * p.width + 64 * word
+            out[row * p.n_words + word] = kept & (
+                string[place // 64] >> place % 64 | string[place // 64 + 1] << 1 << ~place % 64
+            )
+
+
+cdef inline void pack_bytes(uint8_t* out, const uint8_t* x, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef uint64_t eight, sevens = 0x7F7F7F7F7F7F7F7FULL
+    for j in range(n // 8):
+        memcpy(&eight, x + 8 * j, 8)
+        # Each byte's top bit says whether it is 0, and the product gathers those bits.
+        out[j] = (((eight & sevens) + sevens | eight) & ~sevens) * 0x2040810204081ULL >> 56
+    out[n // 8] = 0
+    for j in range(n // 8 * 8, n):
+        out[j // 8] |= (x[j] != 0) << j % 8
+
+
+cdef inline void pack_values(Packing* p, uint64_t* out, const real* x, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t word, j
+    cdef unsigned int ones, every = (1U << LANES) - 1, zero_or_one = every, signs = every
     cdef uint64_t bits
-    cdef vec x
-    for row in range(chunk * p.chunk_rows, min((chunk + 1) * p.chunk_rows, p.n_rows)):
-        for word in range(p.n_words):
-            bits, j = 0, 64 * word
-            while j < min(64 * word + 64, width):
-                x = load_upto(<const real*>p.X + row * width + j, width - j)
-                real_lanes = (1U << min(width - j, <Py_ssize_t>LANES)) - 1
-                ones, minus_ones = bits_equal(x, splat(1)), bits_equal(x, splat(-1))
-                zeros = bits_equal(x, splat(0)) & real_lanes
-                any_zero, any_minus = any_zero | zeros, any_minus | minus_ones
-                others |= real_lanes ^ (ones | zeros | minus_ones)
-                bits |= <uint64_t>ones << j % 64
-                j += LANES
-            p.words[row * p.n_words + word] = bits
-    if any_zero:
-        p.zeros = True
-    if any_minus:
-        p.minus_ones = True
-    if others:
-        p.others = True
+    cdef real[64] last
+    cdef vec values
+    for word in range(ceil_div(n, 64)):
+        if 64 * word + 64 > n:
+            for j in range(64):
+                last[j] = x[j] if j < n % 64 else 1
+            x = last
+        bits = 0
+        for j in range(64 // LANES):
+            values = load(x + j * LANES)
+            ones = bits_equal(values, splat(1))
+            zero_or_one &= ones | bits_equal(values, splat(0))
+            signs &= bits_equal(vabs(values), splat(1))
+            bits |= <uint64_t>ones << j * LANES
+        out[word], x = bits, x + 64
+    if zero_or_one != every:
+        p.not_zero_or_one = True
+    if signs != every:
+        p.not_a_sign = True
 
 
 cdef struct Matching:
     Patterns patterns
     const uint64_t* rows
+    const uint64_t* prototypes
     Py_ssize_t n_rows, chunk_rows
     int32_t* units
     int32_t* distances  # NULL for ART1, which has the rest
@@ -139,7 +154,7 @@ def nearest(const uint64_t[:, ::1] rows, const uint64_t[:, ::1] prototypes, Team
     found = np.empty((2, len(rows)), np.int32)
     cdef int32_t[:, ::1] view = found
     cdef Matching m
-    m.units, m.distances = &view[0, 0], &view[1, 0]
+    m.units, m.distances, m.prototypes = &view[0, 0], &view[1, 0], &prototypes[0, 0]
     _owners = lay_out(&m.patterns, prototypes, len(prototypes))
     with nogil:
         match(&m, &rows[0, 0], rows.shape[0], team)
@@ -166,6 +181,9 @@ cdef void match_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogi
     cdef Py_ssize_t row, size, n = m.patterns.n_words, lanes = count_lanes(m.patterns.count)
     cdef Py_ssize_t end = min((chunk + 1) * m.chunk_rows, m.n_rows)
     cdef real* overlaps
+    if m.distances and m.patterns.count * n <= FEW_WORDS:
+        compare_words(&m, chunk * m.chunk_rows, end)
+        return
     for row in range(chunk * m.chunk_rows, end):
         overlaps = <real*>worker.scratch + row % BLOCK * lanes
         if row % BLOCK == 0:
@@ -178,6 +196,23 @@ cdef void match_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogi
             m.distances[row] = size + <Py_ssize_t>overlaps[m.units[row]]
         else:
             m.units[row] = category(&m, size, overlaps)
+
+
+cdef inline void compare_words(const Matching* m, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+    """The distances' place first holds a key, with the unit in its low bits."""
+    cdef Py_ssize_t row, j, n = m.patterns.n_words
+    cdef int32_t unit, key
+    cdef int32_t* keys = m.distances
+    for row in range(first, end):
+        keys[row] = INT32_MAX
+    for unit in range(m.patterns.count):
+        for row in range(first, end):
+            key = unit
+            for j in range(n):
+                key += 64 * count_bits(m.rows[row * n + j] ^ m.prototypes[unit * n + j])
+            keys[row] = min(keys[row], key)
+    for row in range(first, end):
+        m.units[row], keys[row] = keys[row] & 63, keys[row] >> 6
 
 
 cdef inline Py_ssize_t closest(const Patterns* p, real* overlaps) noexcept nogil:
