@@ -26,6 +26,8 @@ def problems(rng, dtype, metric):
 def test_search(build, dtype, rng, metric):
     for X, space, prototypes in problems(rng, dtype, metric):
         assert_twins("winners.all_measures", dtype, X, space, prototypes)
+        edges = np.unique([0, *rng.integers(len(prototypes), size=2), len(prototypes)])
+        assert_twins("winners.least_in_groups", dtype, X, space, prototypes, edges)
         for k in range(1, min(len(prototypes), 2) + 1):
             assert_twins("winners.nearest", dtype, X, space, prototypes, k)
 

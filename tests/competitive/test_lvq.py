@@ -113,12 +113,20 @@ def test_steps_follow_the_finite_difference_gradient(kernel_set, rng, rule):
         assert np.abs(lvq.omega_ - omega).max() > 1e-4
 
 
-@pytest.mark.parametrize("rule", ["glvq", "gmlvq"])
-def test_margin_rules_stay_among_the_rows_when_most_are_missed(rule):
+@pytest.mark.parametrize("rule", ["glvq", "gmlvq", "lvq1", "olvq1"])
+def test_prototypes_stay_among_the_rows_when_most_are_missed(rule):
     X, y = make_blobs(5000, 10, centers=10, center_box=(-0.5, 0.5), random_state=0)
     lvq = LVQClassifier(rule, prototypes_per_class=2, random_state=0).fit(X, y)
     assert np.abs(lvq.prototypes_).max() < 2 * np.abs(X).max()
     assert lvq.score(X, y) > 0.2  # twice a guess
+
+
+def test_pushes_weaken_once_a_third_of_the_winners_are_wrong(kernel_set):
+    for miss_rate, push in (0.33, 0.5), (0.5, 0.25), (0.8, 0.0625):
+        lvq = textbook("lvq1", [[0], [9]], ["A", "B"], max_iter=0).fit([[0]], ["A"])
+        lvq.miss_rate_ = miss_rate
+        assert_allclose(lvq.partial_fit([[1]], ["B"]).prototypes_[:, 0], [-push, 9])
+        assert_allclose(lvq.miss_rate_, miss_rate + (1 - miss_rate) / 32)
 
 
 @pytest.mark.parametrize("standardize", [False, True])
@@ -168,7 +176,7 @@ def test_a_class_may_first_appear_in_a_later_batch():
     lvq = LVQClassifier("olvq1", random_state=0).partial_fit(X[y < 2], y[y < 2], classes=[0, 1, 2])
     assert set(lvq.predict(X)) == {0, 1}
     assert lvq.partial_fit(X, y).score(X, y) == 1
-    with pytest.raises(ValueError, match="label 3 is not among"):
+    with pytest.raises(ValueError, match=r"y holds \[3\], which the classes \[0 1 2\] lack"):
         lvq.partial_fit(X, y + 1)
 
 

@@ -23,13 +23,18 @@ def number_labels(model: Any, y: Any, n_rows: int, classes: Any, reset: bool) ->
             )
     elif classes is not None and not np.array_equal(np.unique(classes), model.classes_):
         raise ValueError(f"classes must stay {model.classes_}, as at the first call.")
+    return class_numbers(model, labels).take(places)
+
+
+def class_numbers(model: Any, labels: Array, name: str = "y") -> Array:
+    """Each label's place in `classes_`."""
     numbers = np.searchsorted(model.classes_, labels).clip(max=len(model.classes_) - 1)
     if (unknown := model.classes_[numbers] != labels).any():
         raise ValueError(
-            f"y holds {labels[unknown]}, which the classes {model.classes_} lack. "
+            f"{name} holds {labels[unknown]}, which the classes {model.classes_} lack. "
             "Name them all in the first call: partial_fit(X, y, classes=...)."
         )
-    return numbers.take(places)
+    return numbers
 
 
 def distinct_labels(y: Any, n_rows: int) -> tuple[Array, Array]:

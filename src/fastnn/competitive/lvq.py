@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fastnn._core.epochs import run_epochs
-from fastnn._core.labels import distinct_labels
+from fastnn._core.kernels import kernels
+from fastnn._core.labels import class_numbers, distinct_labels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.matrices import gram, product
 from fastnn._core.parameters import (
@@ -67,7 +68,8 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         window. "lvq3": as "lvq2.1", and both if both are right. "olvq1": as "lvq1", with a rate for
         each prototype. "glvq": the nearest right and wrong ones, at squared distances d+ and d-,
         to lower ``logistic(steepness * (d+ - d-) / (d+ + d-))``; the wrong one's rate is at most
-        the right one's. "gmlvq" also learns the metric.
+        the right one's. "gmlvq" also learns the metric. Where `miss_rate_` is over 1/3, "lvq1" and
+        "olvq1" push so much less that all their pushes come to half of their pulls.
     prototypes_per_class : int, sequence of int or "auto", default="auto"
         A sequence follows the sorted classes. "auto" is half the square root of the class's rows,
         from 3 to 30. No class gets more prototypes than it has rows.
@@ -114,6 +116,8 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         For "gmlvq": the distance is the length of ``omega_ @ ((x - w) / scale_)``.
     relevance_matrix_ : ndarray of shape (n_features, n_features)
         ``omega_.T @ omega_``. Its diagonal adds up to 1, and rates each column.
+    miss_rate_ : float
+        For "lvq1" and "olvq1": the share of wrong winners, averaged over about the last 32 steps.
     loss_curve_ : list of float
         Each epoch's mean logistic loss for "glvq" and "gmlvq", or else its share of wrong winners.
     n_iter_ : int
@@ -200,11 +204,17 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         """
         with thread_team(self.n_threads) as team:
             rows, space, prototypes = self._query(X, team)
-            lowest = np.finfo(rows.dtype).min  # for a class that has no prototype yet
-            scores = np.full((rows.shape[0], len(self.classes_)), lowest, rows.dtype)
-            codes = training.class_codes(self, prototype_labels(self))
-            for code in np.unique(codes):
-                scores[:, code] = -rows.winners(space, prototypes[codes == code])[1]
+            codes = training.prototype_codes(self)
+            order = codes.argsort(kind="stable")
+            present, starts = np.unique(codes[order], return_index=True)
+            targets = space.targets(prototypes[order], team)
+            search = kernels("winners", rows.dtype).least_in_groups
+            scores = search(rows.X, space, targets, np.append(starts, len(codes)), team)
+            scores = space._replace(zoom=-space.zoom).distances(scores, team)  # negated
+        if len(present) < len(self.classes_):  # some have no prototype yet
+            found, shape = scores, (len(scores), len(self.classes_))
+            scores = np.full(shape, np.finfo(rows.dtype).min, rows.dtype)
+            scores[:, present] = found
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     @property
@@ -227,7 +237,7 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
             if not resume:
                 self.__dict__.pop("prototypes_", None)
                 training.start(self, rows, labels if classes is None else classes)
-            codes = training.class_codes(self, labels).take(places)
+            codes = class_numbers(self, labels).astype(np.int32).take(places)
             training.add_prototypes(self, rows, codes, top_up=stream)
             training.prepare_metric(self, rows)
             fix_schedule(self)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastnn._core.epochs import Epochs, start_history
 from fastnn._core.kernels import kernels
+from fastnn._core.labels import class_numbers
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped, make_rng, require_memory
 from fastnn.competitive.fitting import checked_scaling, chosen_scaling, prototype_labels
@@ -31,7 +32,7 @@ LEAST_SHARE = 0.03  # of its start, at which a default rate holds, so that a str
 def start(model: Any, rows: Rows, classes: Any) -> None:
     model.rng_ = make_rng(model.random_state)
     start_history(model)
-    model.omega_ = model.unit_rates_ = None
+    model.omega_, model.unit_rates_, model.miss_rate_ = None, None, 0.0
     model.mean_, model.scale_ = chosen_scaling(rows, model.standardize)
     model.classes_ = np.unique(classes)
     if not isinstance(model.init, str):
@@ -41,11 +42,8 @@ def start(model: Any, rows: Rows, classes: Any) -> None:
         model.classes_ = np.union1d(model.classes_, prototype_labels(model))
 
 
-def class_codes(model: Any, labels: Array) -> Array:
-    codes = np.searchsorted(model.classes_, labels).clip(max=len(model.classes_) - 1)
-    if (unknown := labels[model.classes_[codes] != labels]).size:
-        raise ValueError(f"The label {unknown[0]} is not among the classes {model.classes_}.")
-    return codes.astype(np.int32)
+def prototype_codes(model: Any) -> Array:
+    return class_numbers(model, prototype_labels(model), "prototype_labels_").astype(np.int32)
 
 
 def add_prototypes(model: Any, rows: Rows, codes: Array, *, top_up: bool) -> None:
@@ -53,7 +51,7 @@ def add_prototypes(model: Any, rows: Rows, codes: Array, *, top_up: bool) -> Non
     found, labels = [], []
     if hasattr(model, "prototypes_"):
         found.append(checked_state(model, rows.dtype)[1])
-        labels += class_codes(model, prototype_labels(model)).tolist()
+        labels += prototype_codes(model).tolist()
     weights, named = rows.weights, isinstance(model.init, str)
     for code in np.flatnonzero(np.bincount(codes, weights)).tolist():
         if code in labels and not (top_up and named):
@@ -113,20 +111,20 @@ def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
     extent = float(np.abs(model.prototypes_).max())
     while True:
         space, prototypes, omega = checked_state(model, dtype)
-        moving, labels = space.enter(prototypes).copy(), class_codes(model, prototype_labels(model))
+        moving, labels = space.enter(prototypes).copy(), prototype_codes(model)
         omega = None if omega is None else omega.copy()
         unit_rates = np.full(len(moving), cap, dtype)
         if model.unit_rates_ is not None:
             unit_rates[: len(model.unit_rates_)] = model.unit_rates_
-        loss, count = 0.0, 0
+        loss, count, miss_rate = 0.0, 0, model.miss_rate_
         for run in presentations(model, rows, size):
             rates = run.values(schedule, dtype)
             np.maximum(rates, least, out=rates)
             if run.weights is not None:
                 rates = np.minimum(rates * run.weights, most).astype(dtype)
-            losses = steps(
-                rows.X, space, codes, run.order, rates, rule, moving, labels, unit_rates, omega,
-                rows.team,
+            losses, miss_rate = steps(
+                rows.X, space, codes, run.order, rates, rule, moving, labels, unit_rates,
+                miss_rate, omega, rows.team,
             )  # fmt: skip
             loss, count = loss + run.total(losses), count + len(losses)
         moved = space.leave(moving)
@@ -134,7 +132,7 @@ def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
             extent = max(extent, float(rows.X.max()), -float(rows.X.min()))
         if not reach <= extent:
             yield math.inf
-        model.prototypes_, model.omega_ = moved, omega
+        model.prototypes_, model.omega_, model.miss_rate_ = moved, omega, miss_rate
         model.unit_rates_ = unit_rates if model.rule == "olvq1" else None
         yield loss / count
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from fastnn.competitive.lvq_training import class_codes
+from fastnn._core.labels import class_numbers
 from fastnn.plot._axes import axes_or_new
 from fastnn.plot.maps import label_colors
 
@@ -48,13 +48,13 @@ def decision_regions(
     units = unnamed.winners(mesh)[0].reshape(PIXELS, PIXELS)
 
     colors = label_colors(len(lvq.classes_))
-    codes = class_codes(lvq, lvq.prototype_labels_)
+    codes = class_numbers(lvq, lvq.prototype_labels_)
     image = colors[codes[units]] * [1, 1, 1, 0.25]
     image[np.any(np.gradient(units), axis=0)] = 0
     ax = axes_or_new(ax)
     ax.imshow(image, extent=(low[0], high[0], low[1], high[1]), origin="lower", aspect="auto")
     if X is not None:
-        shades = "0.5" if y is None else colors[class_codes(lvq, np.asarray(y))]
+        shades = "0.5" if y is None else colors[class_numbers(lvq, np.asarray(y))]
         ax.scatter(
             points[len(codes) :, 0], points[len(codes) :, 1], s=7, color=shades, linewidths=0
         )

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastnn._core.types import Array
-from fastnn.reference.spaces import COSINE, EUCLIDEAN, enter
+from fastnn.reference.spaces import COSINE, EUCLIDEAN, enter, measure
 from fastnn.reference.sparse_winners import from_entries
-from fastnn.reference.winners import measure
 
 GAUSSIAN, BUBBLE, MEXICAN_HAT = range(3)
 

@@ -21,9 +21,10 @@ def online_steps(
     prototypes: Array,
     labels: Array,
     unit_rates: Array,
+    miss_rate: float,
     omega: Any,
     team: object,
-) -> Array:
+) -> tuple[Array, float]:
     kind, window_ratio, epsilon, steepness, rate_cap, relevance_rate = rule
     losses = np.empty(len(order), X.dtype)
     for step, x in enumerate(enter(X[order], space)):
@@ -35,13 +36,16 @@ def online_steps(
         rights, wrongs = ranking[right[ranking]], ranking[~right[ranking]]
         losses[step], pulls = not right[winner], np.zeros_like(d)
 
-        if kind in (LVQ1, LVQ2):
-            pulls[winner] = rate
-            pulls[rights[:1]] = rate if kind == LVQ2 else pulls[rights[:1]]
-        elif kind == OLVQ1:
-            own = unit_rates[winner]
-            pulls[winner] = rate * own
-            unit_rates[winner] = min(own / (1 + own if right[winner] else 1 - own), rate_cap)
+        if kind in (LVQ1, OLVQ1):
+            share = 1 if right[winner] or 3 * miss_rate <= 1 else (1 - miss_rate) / (2 * miss_rate)
+            miss_rate += (losses[step] - miss_rate) / 32
+            pulls[winner], own = rate * share, unit_rates[winner]
+            if kind == OLVQ1:
+                pulls[winner] *= own
+                own /= 1 + own if right[winner] else 1 - share * own
+                unit_rates[winner] = min(own, rate_cap)
+        elif kind == LVQ2:
+            pulls[winner] = pulls[rights[:1]] = rate
         elif kind in (LVQ21, LVQ3) and len(two) == 2:
             if right[two].sum() == 1 and d[winner] > window_ratio**2 * d[two[1]]:
                 pulls[two] = rate
@@ -64,4 +68,4 @@ def online_steps(
         prototypes += np.where(right, pulls, -pulls)[:, None] * toward
     if kind == GMLVQ:
         omega /= np.linalg.norm(omega)
-    return losses
+    return losses, float(miss_rate)

@@ -24,6 +24,15 @@ def fill_gaps(X: Array, fillers: Array, units: Array, blank: Array, team: object
     return np.where(gaps.all(axis=1, keepdims=True), blank, np.where(gaps, fillers[units], X))
 
 
+def measure(x: Array, w: Array, metric: int) -> Array:
+    terms = -x * w if metric == DOT else np.abs(x - w) if metric == MANHATTAN else (x - w) ** 2
+    return np.where(np.isnan(x), 0, terms).sum(axis=-1)
+
+
+def measure_edges(points: Array, metric: int, edges: Array, team: object) -> Array:
+    return measure(points[edges[0]], points[edges[1]], metric)
+
+
 def to_distances(measures: Array, space: Any, team: object) -> bool:
     metric, *_, zoom = space
     measures[:] = (np.sqrt(measures) if metric == EUCLIDEAN else measures) / zoom

@@ -5,12 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastnn._core.types import Array
-from fastnn.reference.spaces import DOT, MANHATTAN, enter
-
-
-def measure(x: Array, w: Array, metric: int) -> Array:
-    terms = -x * w if metric == DOT else np.abs(x - w) if metric == MANHATTAN else (x - w) ** 2
-    return np.where(np.isnan(x), 0, terms).sum(axis=-1)
+from fastnn.reference.spaces import enter, measure
 
 
 def all_measures(X: Array, space: Any, prototypes: Array, team: object) -> Array:
@@ -25,6 +20,10 @@ def least(measures: Array, k: int) -> tuple[Array, Array]:
 
 def nearest(X: Array, space: Any, prototypes: Array, k: int, team: object) -> tuple[Array, Array]:
     return least(all_measures(X, space, prototypes, team), k)
+
+
+def least_in_groups(X: Array, space: Any, prototypes: Array, edges: Array, team: object) -> Array:
+    return np.minimum.reduceat(all_measures(X, space, prototypes, team), edges[:-1], axis=1)
 
 
 def totals(

@@ -11,11 +11,14 @@ from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport uint64_t
 
 from fastnn._kernels.common.products cimport copy_matrix, matrix, sum_each, transposed
-from fastnn._kernels.primitives.integers cimport bits_equal, lowest_bit, vleast
+from fastnn._kernels.primitives.integers cimport bits_equal, lowest_bit
 from fastnn._kernels.primitives.vectors cimport (
     LANES, VECTOR_BYTES, copy_vector, dot, equal, load, load_first, load_upto, optional, prefetch,
     real, specialized_void, splat, store, store_upto, vabs, vec, vmin, vsum, where,
 )
+
+cdef extern from "lanes.h" nogil:
+    vec swap_lanes(vec v, int distance)
 
 cdef enum:  # in the order of fastnn.competitive.space.METRICS
     EUCLIDEAN, COSINE, DOT, MANHATTAN
@@ -99,25 +102,25 @@ cdef inline vec add_term(vec total, vec x, vec w, int metric) noexcept nogil:
     return total + (x - w) * (x - w)
 
 
-cdef inline real squared_distance(const real* x, const real* w, Py_ssize_t n) noexcept nogil:
+cdef inline real measure(const real* x, const real* w, Py_ssize_t n, int metric) noexcept nogil:
     cdef vec even = splat(0), odd = splat(0)
     cdef Py_ssize_t j = 0
     while j + 2 * LANES <= n:
-        even = add_term(even, load(x + j), load(w + j), EUCLIDEAN)
-        odd = add_term(odd, load(x + j + LANES), load(w + j + LANES), EUCLIDEAN)
+        even = add_term(even, load(x + j), load(w + j), metric)
+        odd = add_term(odd, load(x + j + LANES), load(w + j + LANES), metric)
         j += 2 * LANES
     if j + LANES <= n:
-        even = add_term(even, load(x + j), load(w + j), EUCLIDEAN)
+        even = add_term(even, load(x + j), load(w + j), metric)
         j += LANES
     if j < n:
-        odd = add_term(odd, load_first(x + j, n - j), load_first(w + j, n - j), EUCLIDEAN)
+        odd = add_term(odd, load_first(x + j, n - j), load_first(w + j, n - j), metric)
     return vsum(even + odd)
 
 
 cdef inline specialized_void measure_pairs(
     real* out, const real** a, const real** b, Py_ssize_t n, int metric
 ) noexcept nogil:
-    """Between LANES pairs of rows, one to a lane. For any metric but MANHATTAN."""
+    """Between LANES pairs of rows, one to a lane."""
     cdef vec[16] sums
     cdef vec[4] four
     cdef Py_ssize_t j
@@ -139,11 +142,6 @@ cdef inline specialized_void measure_pairs(
             sums[first * group + i] = four[i]
         a, b = a + group, b + group
     store(out, sum_each(sums))
-
-
-cdef inline real measure(const real* x, const real* w, Py_ssize_t n, int metric) noexcept nogil:
-    """For any metric but MANHATTAN."""
-    return -dot(x, w, n) if metric == DOT else squared_distance(x, w, n)
 
 
 cdef inline void fill_panels(
@@ -247,6 +245,15 @@ cdef inline void tabulate(Table table, int metric, bint gaps) noexcept nogil:
         _tabulate(&table, gaps, EUCLIDEAN)
 
 
+cdef inline vec least_of(vec v, Py_ssize_t n) noexcept nogil:
+    """The least of the first n lanes, in each of them. The other lanes must be no smaller."""
+    cdef int stage
+    for stage in range(4):
+        if 1 << stage < min(n, <Py_ssize_t>LANES):
+            v = vmin(swap_lanes(v, 1 << stage), v)
+    return v
+
+
 cdef inline Py_ssize_t first_least(const real* values, Py_ssize_t n) noexcept nogil:
     """The lowest index of the least of n values, which are padded with values no smaller."""
     cdef vec least = splat(INFINITY)
@@ -261,7 +268,7 @@ cdef inline Py_ssize_t find_least(const real* values, Py_ssize_t n, vec least) n
     """The same, given the least in each lane."""
     cdef Py_ssize_t i = 0, found = n
     cdef uint64_t bits
-    least = splat(vleast(least))
+    least = least_of(least, n)
     while i < n:  # by arithmetic, since a branch would be unpredictable
         bits = bits_equal(load(values + i), least)
         found = min(found, i + lowest_bit(bits | 1U << LANES) + <Py_ssize_t>(bits - 1 >> 32))

@@ -18,12 +18,12 @@ from libc.string cimport memcpy, memset
 from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix
 from fastnn._kernels.competitive.competition cimport Training, make_neighborhood, take_step
 from fastnn._kernels.competitive.distances cimport (
-    COSINE, EUCLIDEAN, MANHATTAN, Rows, Table, aligned, copy_row, fill_panels, find_least,
-    make_rows, measure, prefetch_row, read_panels, tabulate,
+    COSINE, EUCLIDEAN, MANHATTAN, Rows, Table, aligned, copy_row, fill_panels, make_rows,
+    measure, prefetch_row, read_panels, tabulate,
 )
 from fastnn._kernels.competitive.entries cimport lay_out_columns, make_entries
 from fastnn._kernels.competitive.movers cimport (
-    Movers, are_few, make_movers, measure_all, movers_size, present, pull, read_movers,
+    Match, Movers, are_few, make_movers, movers_size, present, pull_winner, read_movers,
 )
 from fastnn._kernels.competitive.scattered cimport Scattered, train_scattered
 from fastnn._kernels.primitives.integers cimport bits_equal
@@ -35,7 +35,7 @@ from fastnn._kernels.team cimport Team, Worker, interrupted
 
 cdef enum:
     LONGEST_BLOCK = 24
-    BLOCKED_CYCLES = 700  # for a step, roughly, at the size where blocks begin to pay
+    BLOCKED_CYCLES = 800  # for a step, roughly, at the size where blocks begin to pay
     COST_WORTH_SHARING = 600000
 
 
@@ -161,15 +161,15 @@ cdef int train_winners(Training* t, real[:, ::1] prototypes, Team team) except -
 cdef void move_winners(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Training t = (<Layer*>job).training[0]
     cdef Movers units = (<Layer*>job).units
-    cdef Py_ssize_t step, winner
+    cdef Py_ssize_t step
+    cdef Match winner
     cdef const real* x
     for step in range(t.n_steps):
         if step % 1024 == 0 and interrupted(worker):
             return
         x = present(&units, &t.rows, t.order, step, t.n_steps)
-        t.winners[step] = winner = find_least(units.measures, t.n_units, measure_all(&units, x))
-        t.measures[step] = units.measures[winner]
-        pull(&units, winner, x, t.rates[step])
+        winner = pull_winner(&units, x, 0, t.rates[step], t.rates[step])
+        t.winners[step], t.measures[step] = winner.unit, winner.square
 
 
 cdef void train_alone(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:

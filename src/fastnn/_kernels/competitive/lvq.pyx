@@ -13,10 +13,10 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from fastnn._kernels.competitive.distances cimport (
-    EUCLIDEAN, aligned, copy_row, find_least, make_rows, prefetch_row,
+    EUCLIDEAN, aligned, copy_row, make_rows, prefetch_row,
 )
 from fastnn._kernels.competitive.movers cimport (
-    are_few, make_movers, measure_all, movers_size, present, pull, read_movers,
+    Match, are_few, make_movers, measure_all, movers_size, present, pull, pull_winner, read_movers,
 )
 from fastnn._kernels.competitive.relevances cimport (
     Relevances, lay_out, relevances_size, train_relevances,
@@ -26,7 +26,7 @@ from fastnn._kernels.competitive.scores cimport (
 )
 from fastnn._kernels.competitive.screen cimport bound_block
 from fastnn._kernels.competitive.subclasses cimport (
-    ANY, RIGHT, Margin, Match, Rule, Training, add_at, find_margin, push_rate, search,
+    ANY, RIGHT, Margin, Rule, Training, add_at, find_margin, push_rate, search,
 )
 from fastnn._kernels.primitives.vectors cimport (
     LANES, ceil_div, copy_vector, dot, padded, prefetch, real, real_dtype, rescale, splat, store,
@@ -39,7 +39,8 @@ cdef enum:  # in the order of fastnn.competitive.lvq_training.RULES
 cdef enum:
     SHORTEST_RUN = 96
     LONGEST_RUN = 384
-    BOUNDED_CYCLES = 350  # for a step, roughly
+    BOUNDED_CYCLES = 400  # for a step, roughly
+    MISS_MEMORY = 32  # steps
 
 cdef real[2] SIGNS = [-1, 1]  # looked up, since a branch would be unpredictable
 
@@ -52,12 +53,13 @@ cdef struct Runs:
 def online_steps(
     const real[:, ::1] X, space, const int32_t[::1] classes, const Py_ssize_t[::1] order,
     const real[::1] rates, rule, real[:, ::1] prototypes, const int32_t[::1] labels,
-    real[::1] unit_rates, real[:, ::1] omega, Team team not None,
+    real[::1] unit_rates, double miss_rate, real[:, ::1] omega, Team team not None,
 ):
-    """Present the rows in `order`, and return each step's loss.
+    """Present the rows in `order`, and return each step's loss and the new `miss_rate`.
 
     `rule` is (kind, window ratio, epsilon, steepness, cap on unit_rates, relevance rate). Only
-    OLVQ1 uses `unit_rates`, and only GMLVQ `omega`, which is left at a norm of 1.
+    OLVQ1 uses `unit_rates`, only it and LVQ1 `miss_rate`, and only GMLVQ `omega`, which is left at
+    a norm of 1.
     """
     cdef Runs runs
     cdef Training* t = &runs.current
@@ -66,28 +68,28 @@ def online_steps(
     cdef real[::1] loss_view = losses
     t.rows, t.rule = make_rows(X, space), Rule(rule[0], rule[1], rule[2], rule[3], rule[4], rule[5])
     t.classes, t.order, t.rates, t.n_steps = &classes[0], &order[0], &rates[0], len(order)
-    t.unit_rates, t.losses, t.lanes = &unit_rates[0], &loss_view[0], lanes
-    cdef bint few = are_few(n_units, width, BOUNDED_CYCLES) and t.rule.kind != GMLVQ
-    cdef real[::1] memory = np.zeros(4 * lanes + movers_size(n_units, width), real_dtype())
-    t.labels = <real*>aligned(&memory[0])
-    t.travel, t.recent, t.costs = t.labels + lanes, t.labels + 2 * lanes, t.labels + 3 * lanes
-    t.units = make_movers(&prototypes[0, 0], n_units, width, not few, t.costs + lanes)
+    t.unit_rates, t.losses, t.lanes, t.miss_rate = &unit_rates[0], &loss_view[0], lanes, miss_rate
+    t.few = are_few(n_units, width, BOUNDED_CYCLES) and t.rule.kind != GMLVQ
+    cdef real[::1] memory = np.zeros(3 * lanes + movers_size(n_units, width), real_dtype())
+    t.travel = <real*>aligned(&memory[0])
+    t.recent, t.costs = t.travel + lanes, t.travel + 2 * lanes
+    t.units = make_movers(&prototypes[0, 0], n_units, width, not t.few, t.costs + lanes)
     t.bounded, t.own, t.first, t.count = False, t.units.measures, 0, t.n_steps
     for unit in range(n_units):
-        t.labels[unit] = labels[unit]
+        t.units.labels[unit] = labels[unit]
     for unit in range(n_units, lanes):
         t.travel[unit] = -INFINITY
 
     if t.rule.kind == GMLVQ:
         learn_metric(t, prototypes, omega, team)
-        return losses
-    if few:
+        return losses, t.miss_rate
+    if t.few:
         with nogil:
             team.run(train_or_bound, &runs, 1, 0, 0)
     else:
         train_in_runs(&runs, team)
     read_movers(&prototypes[0, 0], &t.units)
-    return losses
+    return losses, t.miss_rate
 
 
 cdef int learn_metric(
@@ -172,7 +174,7 @@ cdef void train_run(Training* t, Worker* worker) noexcept nogil:
         if i % 1024 == 1023 and interrupted(worker):
             return
         step = t.first + i
-        prefetch(t.classes + t.order[min(step + 8, t.n_steps - 1)])
+        prefetch(t.classes + t.order[min(step + 16, t.n_steps - 1)])
         t.x = present(&t.units, &t.rows, t.order, step, t.n_steps)
         t.label = t.classes[t.order[step]]
         t.own = t.bounds + i * t.lanes if t.bounded else t.units.measures
@@ -181,8 +183,10 @@ cdef void train_run(Training* t, Worker* worker) noexcept nogil:
                 prefetch(t.own + 4 * t.lanes + unit)
         if t.rule.kind == GLVQ:
             t.losses[step] = step_by_margin(t, t.rates[step])
+        elif t.rule.kind == LVQ1 or t.rule.kind == OLVQ1:
+            t.losses[step] = step_alone(t, t.rates[step])
         else:
-            t.losses[step] = step_by_winner(t, t.rates[step])
+            t.losses[step] = step_in_pairs(t, t.rates[step])
 
 
 cdef inline void move(Training* t, Match match, real rate) noexcept nogil:
@@ -192,27 +196,47 @@ cdef inline void move(Training* t, Match match, real rate) noexcept nogil:
     if t.bounded:
         add_at(t.travel, match.unit, rate * sqrt(match.square))
     t.recent[match.unit] += rate * sqrt(match.square)
-    pull(&t.units, match.unit, t.x, rate * SIGNS[t.labels[match.unit] == t.label])
+    pull(&t.units, match.unit, t.x, rate * SIGNS[t.units.labels[match.unit] == t.label])
 
 
-cdef inline real step_by_winner(Training* t, real rate) noexcept nogil:
-    """Kohonen's and the textbook's rules. The loss is 1 for a wrong winner."""
-    cdef Match second, winner
-    if t.bounded:
-        winner = search(t, ANY)
-    else:
-        winner.unit = find_least(t.own, t.units.n_units, measure_all(&t.units, t.x))
-        winner.square = t.own[winner.unit]
+cdef inline real step_alone(Training* t, real rate) noexcept nogil:
+    """LVQ1 and OLVQ1. The loss is 1 for a wrong winner.
+
+    Pushes are held to half of the pulls in all, or they could drive the prototypes out of the data.
+    """
+    cdef real[2] shares = [1, 1]
+    if 3 * t.miss_rate > 1:
+        shares[0] = (1 - t.miss_rate) / (2 * t.miss_rate)
+    cdef bint at_once = t.rule.kind == LVQ1 and t.few
+    cdef Match winner = (
+        pull_winner(&t.units, t.x, t.label, rate, -rate * shares[0]) if at_once else find_winner(t)
+    )
     if not winner.square < INFINITY:
         return INFINITY
-    cdef bint right = t.labels[winner.unit] == t.label
+    cdef bint right = t.units.labels[winner.unit] == t.label
     cdef real* own = t.unit_rates + winner.unit
     if t.rule.kind == OLVQ1:
-        move(t, winner, rate * own[0])
-        own[0] = min(own[0] / (1 + own[0] if right else 1 - own[0]), t.rule.rate_cap)
-    elif t.rule.kind <= LVQ2:
+        rate *= own[0]
+        own[0] = min(own[0] / (1 + SIGNS[right] * shares[right] * own[0]), t.rule.rate_cap)
+    if not at_once:
+        move(t, winner, rate * shares[right])
+    t.miss_rate += (1 - right - t.miss_rate) / <real>MISS_MEMORY
+    return 1 - right
+
+
+cdef inline Match find_winner(Training* t) noexcept nogil:
+    return search(t, ANY) if t.bounded else measure_all(&t.units, t.x)
+
+
+cdef inline real step_in_pairs(Training* t, real rate) noexcept nogil:
+    """The textbook's LVQ2, and Kohonen's LVQ2.1 and LVQ3, with the same loss."""
+    cdef Match second, winner = find_winner(t)
+    if not winner.square < INFINITY:
+        return INFINITY
+    cdef bint right = t.units.labels[winner.unit] == t.label
+    if t.rule.kind == LVQ2:
         move(t, winner, rate)
-        if t.rule.kind == LVQ2 and not right:
+        if not right:
             second = search(t, RIGHT)
             move(t, second, rate)
     else:
@@ -220,7 +244,7 @@ cdef inline real step_by_winner(Training* t, real rate) noexcept nogil:
         second = search(t, ANY)
         if second.unit < 0:
             return not right
-        if right != (t.labels[second.unit] == t.label):
+        if right != (t.units.labels[second.unit] == t.label):
             rate *= winner.square > t.rule.window_ratio * t.rule.window_ratio * second.square
         else:
             rate *= t.rule.epsilon * (right and t.rule.kind == LVQ3)

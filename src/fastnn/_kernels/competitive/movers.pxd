@@ -7,13 +7,13 @@ stalls the processor.
 
 from libc.math cimport INFINITY
 
-from fastnn._kernels.common.products cimport sum_each
 from fastnn._kernels.competitive.distances cimport (
-    EUCLIDEAN, Rows, add_term, aligned, copy_row, fill_panels, prefetch_row, read_panels,
+    EUCLIDEAN, Rows, add_term, aligned, copy_row, fill_panels, find_least, least_of, measure,
+    prefetch_row, read_panels,
 )
-from fastnn._kernels.primitives.integers cimport lanes_of
+from fastnn._kernels.primitives.integers cimport bits_equal, lanes_of, lowest_bit
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, copy_vector, load, padded, real, splat, store, vec, vmin, where,
+    LANES, ceil_div, copy_vector, equal, load, padded, real, splat, store, vec, vmin, where,
 )
 
 
@@ -21,17 +21,23 @@ cdef struct Movers:
     real* values
     real* measures  # to each unit from the row at hand
     real* spare  # infinity in the lanes that have no unit, and 0 in the others
+    real* labels
     real* rows  # room for the row at hand and the next
     Py_ssize_t n_units, width, step
     bint across
 
 
+cdef struct Match:
+    Py_ssize_t unit  # -1 if there is none
+    real square
+
+
 cdef inline Py_ssize_t cycles_across(Py_ssize_t n_units, Py_ssize_t width) noexcept nogil:
-    return (ceil_div(n_units, LANES) + 1) * width
+    return (2 * ceil_div(n_units, LANES) + 1) * width
 
 
 cdef inline Py_ssize_t cycles_along(Py_ssize_t n_units, Py_ssize_t width) noexcept nogil:
-    return (4 * ceil_div(n_units, 4) + 1) * ceil_div(width, LANES) + 3 * padded(n_units)
+    return (n_units + 3) * (ceil_div(width, LANES) + 4) + 24
 
 
 cdef inline bint are_few(Py_ssize_t n_units, Py_ssize_t width, int most_cycles) noexcept nogil:
@@ -41,7 +47,7 @@ cdef inline bint are_few(Py_ssize_t n_units, Py_ssize_t width, int most_cycles) 
 
 
 cdef inline Py_ssize_t movers_size(Py_ssize_t n_units, Py_ssize_t width) noexcept nogil:
-    return (padded(n_units) + 2) * padded(width) + 2 * padded(n_units) + LANES
+    return (padded(n_units) + 2) * padded(width) + 3 * padded(n_units) + LANES
 
 
 cdef inline Movers make_movers(
@@ -51,7 +57,8 @@ cdef inline Movers make_movers(
     cdef Movers m
     cdef Py_ssize_t unit
     m.n_units, m.width, m.step, m.measures = n_units, width, padded(width), <real*>aligned(zeros)
-    m.spare, m.rows = m.measures + padded(n_units), m.measures + 2 * padded(n_units)
+    m.spare, m.labels = m.measures + padded(n_units), m.measures + 2 * padded(n_units)
+    m.rows = m.labels + padded(n_units)
     m.values = m.rows + 2 * m.step
     for unit in range(n_units, padded(n_units)):
         m.spare[unit] = INFINITY
@@ -77,25 +84,30 @@ cdef inline const real* present(
     """The row of a step, padded. Steps must come in turn, since each fetches the next one's row."""
     if step == 0:
         copy_row(rows, order[0], m.rows)
-    prefetch_row(rows, order[min(step + 8, n_steps - 1)])
+    prefetch_row(rows, order[min(step + 16, n_steps - 1)])
     copy_row(rows, order[min(step + 1, n_steps - 1)], m.rows + (~step & 1) * m.step)
     return m.rows + (step & 1) * m.step
 
 
-cdef inline vec measure_all(const Movers* m, const real* x) noexcept nogil:
-    """Fill `measures` with the squared distances, and return the least in each lane."""
+cdef inline Match measure_all(const Movers* m, const real* x) noexcept nogil:
+    """Fill `measures` with the squared distances, and return the first of the least."""
     cdef Py_ssize_t unit = 0
+    cdef Match best = Match(0, INFINITY)
     cdef vec found, least = splat(INFINITY)
-    while unit < m.n_units:
-        if m.across:
+    cdef real square
+    if m.across:
+        while unit < m.n_units:
             found = _measure_panel(x, m.values + unit * m.width, m.width, load(m.spare + unit))
-        else:
-            found = _measure_rows(x, m.values + unit * m.step, m.n_units - unit, m.step)
-            found += load(m.spare + unit)
-        store(m.measures + unit, found)
-        least = vmin(found, least)
-        unit += LANES
-    return least
+            store(m.measures + unit, found)
+            least = vmin(found, least)
+            unit += LANES
+        unit = find_least(m.measures, m.n_units, least)
+        return Match(unit, m.measures[unit])
+    for unit in range(m.n_units):  # by arithmetic, since a branch would be unpredictable
+        m.measures[unit] = square = measure(x, m.values + unit * m.step, m.step, EUCLIDEAN)
+        best.unit ^= (best.unit ^ unit) & -<Py_ssize_t>(square < best.square)
+        best.square = min(best.square, square)
+    return best
 
 
 cdef inline vec _measure_panel(
@@ -112,39 +124,44 @@ cdef inline vec _measure_panel(
     return even + odd
 
 
-cdef inline vec _measure_rows(
-    const real* x, const real* rows, Py_ssize_t count, Py_ssize_t n
-) noexcept nogil:
-    cdef vec[16] sums
-    cdef vec[4] four
-    cdef Py_ssize_t j
-    cdef int i, first, group = min(4, <int>LANES)
-    for first in range(LANES // group):
-        j = 0 if first * group < count else n
-        for i in range(group):
-            four[i] = splat(0)
-        while j < n:
-            for i in range(group):
-                four[i] = add_term(four[i], load(x + j), load(rows + i * n + j), EUCLIDEAN)
-            j += LANES
-        for i in range(group):
-            sums[first * group + i] = four[i]
-        rows += group * n
-    return sum_each(sums)
-
-
 cdef inline void pull(const Movers* m, Py_ssize_t unit, const real* x, real rate) noexcept nogil:
     """w += rate (x - w)"""
     cdef size_t lane = <size_t>unit % LANES
     cdef Py_ssize_t j = 0, width = m.width
     cdef real* w = m.values + ((unit - lane) * width if m.across else unit * m.step)
-    cdef vec rates = splat(rate)
     if m.across:
-        rates = where(lanes_of(1U << lane), rates, splat(0))
-        for j in range(width):
-            store(w, load(w) + rates * (splat(x[j]) - load(w)))
-            w += LANES
+        _pull_panel(w, x, width, where(lanes_of(1U << lane), splat(rate), splat(0)))
     else:
         while j < width:
-            store(w + j, load(w + j) + rates * (load(x + j) - load(w + j)))
+            store(w + j, load(w + j) + splat(rate) * (load(x + j) - load(w + j)))
             j += LANES
+
+
+cdef inline void _pull_panel(real* w, const real* x, Py_ssize_t width, vec rates) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(width):
+        store(w, load(w) + rates * (splat(x[j]) - load(w)))
+        w += LANES
+
+
+cdef inline Match pull_winner(
+    const Movers* m, const real* x, real label, real rate, real wrong_rate
+) noexcept nogil:
+    """Move the nearest unit, at `wrong_rate` if it has another label."""
+    cdef real[2] rates = [wrong_rate, rate]
+    cdef Match winner
+    cdef vec found, least, pulls
+    cdef unsigned int tied
+    if m.across and m.n_units <= LANES:  # then the move need not wait for the winner's number
+        pulls = where(equal(load(m.labels), splat(label)), splat(rate), splat(wrong_rate))
+        pulls = where(equal(load(m.spare), splat(0)), pulls, splat(0))
+        found = _measure_panel(x, m.values, m.width, load(m.spare))
+        least = least_of(found, m.n_units)
+        tied = bits_equal(found, least) & (1U << m.n_units) - 1
+        if tied and not tied & tied - 1:
+            _pull_panel(m.values, x, m.width, where(equal(found, least), pulls, splat(0)))
+            store(m.measures, least)
+            return Match(lowest_bit(tied), m.measures[0])
+    winner = measure_all(m, x)
+    pull(m, winner.unit, x, rates[m.labels[winner.unit] == label])
+    return winner

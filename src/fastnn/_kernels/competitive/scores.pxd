@@ -9,9 +9,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, uint32_t
 from libc.string cimport memset
 
-from fastnn._kernels.competitive.distances cimport (
-    DOT, EUCLIDEAN, aligned, measure_pairs, squared_distance,
-)
+from fastnn._kernels.competitive.distances cimport DOT, EUCLIDEAN, aligned, measure, measure_pairs
 from fastnn._kernels.primitives.integers cimport (
     INT_LANES, bits_equal, imin, isplat, isplat_pair, ivec, pair_products, store_rounded,
     transpose_ints, vleast,
@@ -68,7 +66,7 @@ cdef inline bint survey_units(Screen* s) noexcept nogil:
         w = s.prototypes + (2 * unit + 1) * s.n_units // (2 * n_averaged) * s.width
         add_scaled(s.centre, s.centre, 1.0 / n_averaged, w, s.width)
     for unit in range(s.n_units):
-        s.half_squares[unit] = squared_distance(s.prototypes + unit * s.width, s.centre, s.width)
+        s.half_squares[unit] = measure(s.prototypes + unit * s.width, s.centre, s.width, EUCLIDEAN)
         if not s.half_squares[unit] < 1e30:
             return False
         largest = max(largest, s.half_squares[unit])

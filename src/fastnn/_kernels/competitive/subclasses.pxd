@@ -3,8 +3,8 @@
 from libc.math cimport INFINITY, exp, sqrt
 from libc.stdint cimport int32_t
 
-from fastnn._kernels.competitive.distances cimport Rows, find_least, squared_distance
-from fastnn._kernels.competitive.movers cimport Movers
+from fastnn._kernels.competitive.distances cimport EUCLIDEAN, Rows, find_least, measure
+from fastnn._kernels.competitive.movers cimport Match, Movers
 from fastnn._kernels.competitive.scores cimport Screen
 from fastnn._kernels.primitives.integers cimport bits_equal, lanes_of, lowest_bit
 from fastnn._kernels.primitives.vectors cimport (
@@ -20,11 +20,6 @@ cdef struct Rule:
     real window_ratio, epsilon, steepness, rate_cap, relevance_rate
 
 
-cdef struct Match:
-    Py_ssize_t unit  # -1 if there is none
-    real square
-
-
 cdef struct Training:
     Rows rows
     Rule rule
@@ -36,8 +31,8 @@ cdef struct Training:
     real* unit_rates
     real* losses
     Py_ssize_t n_steps, lanes, first, count
-    bint bounded
-    real* labels
+    bint few, bounded
+    real miss_rate  # the share of wrong winners in the last steps
     real* travel  # of each prototype, since the run's bounds were taken; -infinity in spare lanes
     real* recent  # the part of it in this run
     real* costs
@@ -60,7 +55,7 @@ cdef inline Match search(Training* t, int among) noexcept nogil:
     cdef vec cost, never = splat(INFINITY), least = never, label = splat(t.label)
     cdef const real* own = t.own
     cdef const real* travel = t.travel
-    cdef const real* labels = t.labels
+    cdef const real* labels = t.units.labels
     cdef real* costs = t.costs
     while unit < lanes:
         cost = load(own + unit) - load(travel + unit)
@@ -97,7 +92,7 @@ cdef inline Match _check_bounds(const Training* t, Py_ssize_t likeliest) noexcep
 
 
 cdef inline real _measure(const Training* t, Py_ssize_t unit) noexcept nogil:
-    return squared_distance(t.x, t.units.values + unit * t.units.step, t.units.step)
+    return measure(t.x, t.units.values + unit * t.units.step, t.units.step, EUCLIDEAN)
 
 
 cdef struct Margin:

@@ -9,15 +9,13 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from fastnn._kernels.common.buffers cimport whole_lines
-from fastnn._kernels.competitive.distances cimport (
-    MANHATTAN, aligned, fill_panels, make_rows, prefetch_row, view_rows,
-)
-from fastnn._kernels.competitive.scores cimport BLOCK, make_screen, screen_bytes, survey_units
+from fastnn._kernels.competitive.distances cimport make_rows, prefetch_row, view_rows
+from fastnn._kernels.competitive.scores cimport BLOCK
 from fastnn._kernels.competitive.search cimport (
-    NARROW, SCREEN, TABLE, Search, measure_block, search_block, search_bytes,
+    SCREEN, TABLE, Search, choose_way, make_panels, measure_block, search_block, search_bytes,
 )
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, copy_vector, optional, padded, real, real_dtype,
+    ceil_div, copy_vector, optional, padded, real, real_dtype,
 )
 from fastnn._kernels.team cimport Task, Team, Worker, chunk_start, interrupted
 
@@ -31,7 +29,8 @@ cdef enum:
 
 cdef struct Job:
     Search search
-    Py_ssize_t n_blocks, n_chunks, poll_blocks
+    Search* groups  # parts of the units, which are searched one by one
+    Py_ssize_t n_groups, n_blocks, n_chunks, poll_blocks
     bint gaps, stalled
     # Each row's results, or else a table of totals for each chunk.
     int32_t* units
@@ -65,28 +64,44 @@ def nearest(
     cdef real[:, ::1] measure_view = measures
     cdef Job job = make_job(X, space, prototypes, k)
     job.units, job.measures = &unit_view[0, 0], &measure_view[0, 0]
-    search_rows(&job, team)
+    search_rows(&job, &job.search, 1, team)
     return units, measures
 
 
-cdef int search_rows(Job* job, Team team) except -1:
-    cdef Search* s = &job.search
-    cdef Py_ssize_t width = s.rows.width
-    cdef unsigned char[::1] memory
-    # Cycles for a row, as measured.
-    cdef double narrow = s.n_units * (width + 2.0) / LANES + width
-    s.way = NARROW if narrow < 50 + s.n_units * (0.35 + width / 64.0) else TABLE
-    if s.way == TABLE and s.rows.metric != MANHATTAN:
-        memory = np.empty(screen_bytes(s.n_units, width), np.uint8)
-        s.screen = make_screen(s.prototypes, s.n_units, width, s.rows.metric, &memory[0])
-        s.way = SCREEN if survey_units(&s.screen) else TABLE
-    # Panels are seldom needed beside the screen, so they are made only once it has stalled.
-    job.stalled = s.way == TABLE or (s.way == SCREEN and job.gaps)
+def least_in_groups(
+    const real[:, ::1] X, space, const real[:, ::1] prototypes, const Py_ssize_t[::1] edges,
+    Team team not None,
+):
+    """For each row, its least measure to the units between each two `edges`."""
+    cdef Py_ssize_t group, n_groups = len(edges) - 1
+    measures = np.empty((len(X), n_groups), real_dtype())
+    cdef real[:, ::1] view = measures
+    cdef unsigned char[::1] memory = np.empty(n_groups * sizeof(Search), np.uint8)
+    cdef Search* groups = <Search*>&memory[0]
+    cdef Job job = make_job(X, space, prototypes, 1)
+    job.measures = &view[0, 0]
+    for group in range(n_groups):
+        groups[group] = job.search
+        groups[group].prototypes = &prototypes[edges[group], 0]
+        groups[group].n_units = edges[group + 1] - edges[group]
+    search_rows(&job, groups, n_groups, team)
+    return measures
+
+
+cdef int search_rows(Job* job, Search* groups, Py_ssize_t n_groups, Team team) except -1:
+    """Panels are seldom needed beside the screen, so they are made only once it has stalled."""
+    cdef Py_ssize_t group
+    job.groups, job.n_groups, owners = groups, n_groups, []
+    for group in range(n_groups):
+        owners.append(choose_way(groups + group))
+        job.stalled |= groups[group].way == TABLE or (groups[group].way == SCREEN and job.gaps)
     if not job.stalled:
         run(job, search_chunk, team)
     if job.stalled:
         job.stalled = False
-        run_with_panels(job, search_chunk, team)
+        for group in range(n_groups):
+            owners.append(make_panels(groups + group))
+        run(job, search_chunk, team)
     return 0
 
 
@@ -99,21 +114,13 @@ cdef int run(Job* job, Task task, Team team) except -1:
         )
 
 
-cdef int run_with_panels(Job* job, Task task, Team team) except -1:
-    cdef Search* s = &job.search
-    cdef real[::1] memory = np.empty(padded(s.n_units) * s.rows.width + LANES, real_dtype())
-    s.panels = <real*>aligned(&memory[0])
-    fill_panels(<real*>s.panels, s.prototypes, s.n_units, s.rows.width)
-    return run(job, task, team)
-
-
 cdef void search_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Job* job = <Job*>argument
     cdef const Search* s = &job.search
-    cdef Py_ssize_t i, block, row, count, width = s.rows.width
+    cdef Py_ssize_t i, block, group, row, count, width = s.rows.width
     cdef Py_ssize_t first = chunk_start(chunk, job.n_chunks, job.n_blocks)
     cdef real* buffer = <real*>worker.scratch
-    cdef double* totals = NULL if job.units else job.totals + chunk * job.table_size
+    cdef double* totals = NULL if job.measures else job.totals + chunk * job.table_size
     cdef int32_t[2 * BLOCK] units
     cdef real[2 * BLOCK] measures
     cdef const real* x
@@ -125,17 +132,23 @@ cdef void search_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcep
         row = block * BLOCK
         count = min(s.rows.count - row, <Py_ssize_t>BLOCK)
         x = view_rows(&s.rows, row, count, buffer)
-        if not search_block(
-            s, buffer + BLOCK * width, x, count, s.rows.data + (row + count) * width, units,
-            measures,
-        ):
-            job.stalled = True
-        elif totals:
-            for i in range(count):
-                add_row(job, totals + units[i] * job.n_totals, x + i * width, measures[i], row + i)
-        else:
-            memcpy(job.units + row * s.k, units, count * s.k * sizeof(int32_t))
-            memcpy(job.measures + row * s.k, measures, count * s.k * sizeof(real))
+        for group in range(job.n_groups):
+            if not search_block(
+                job.groups + group, buffer + BLOCK * width, x, count,
+                s.rows.data + (row + count) * width, units, measures,
+            ):
+                job.stalled = True
+            elif totals:
+                for i in range(count):
+                    add_row(
+                        job, totals + units[i] * job.n_totals, x + i * width, measures[i], row + i
+                    )
+            elif job.units:
+                memcpy(job.units + row * s.k, units, count * s.k * sizeof(int32_t))
+                memcpy(job.measures + row * s.k, measures, count * s.k * sizeof(real))
+            else:
+                for i in range(count):
+                    job.measures[(row + i) * job.n_groups + group] = measures[i]
 
 
 def all_measures(const real[:, ::1] X, space, const real[:, ::1] prototypes, Team team not None):
@@ -143,8 +156,8 @@ def all_measures(const real[:, ::1] X, space, const real[:, ::1] prototypes, Tea
     measures = np.empty((len(X), len(prototypes)), real_dtype())
     cdef real[:, ::1] view = measures
     cdef Job job = make_job(X, space, prototypes, 0)
-    job.measures = &view[0, 0]
-    run_with_panels(&job, measure_chunk, team)
+    job.measures, _owner = &view[0, 0], make_panels(&job.search)
+    run(&job, measure_chunk, team)
     return measures
 
 
@@ -192,7 +205,7 @@ def totals(
     else:
         units, measures = np.empty((len(X), 1), np.int32), np.empty((len(X), 1), real_dtype())
         job.units, job.measures = &units[0, 0], &measures[0, 0]
-    search_rows(&job, team)
+    search_rows(&job, &job.search, 1, team)
     if not banded:
         with nogil:
             team.run(
