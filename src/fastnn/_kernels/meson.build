@@ -30,6 +30,7 @@ vector_modules = [
   'competitive/bits',
   'competitive/kohonen',
   'competitive/lvq',
+  'competitive/seeds',
   'competitive/smoothing',
   'competitive/spaces',
   'competitive/sparse_winners',

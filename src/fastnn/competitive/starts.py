@@ -9,7 +9,7 @@ from fastnn._core.kernels import kernels
 from fastnn._core.patterns import Patterns
 from fastnn._core.principal import principal_components
 from fastnn._core.scaling import describe_columns
-from fastnn._core.threads import Team, serial_blas
+from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn.competitive.rows import Rows
 from fastnn.competitive.space import EUCLIDEAN, Space
@@ -45,19 +45,8 @@ def spread_rows(
     points: Array, weights: Array, n_units: int, rng: np.random.Generator, team: Team
 ) -> Array:
     """Greedy k-means++: of a few rows drawn far from those chosen, take the one that helps most."""
-    measure = kernels("winners", points.dtype).all_measures
-    n_trials = 2 + int(math.log(n_units))
-    chosen, closest = np.empty(n_units, np.intp), np.full((len(points), 1), np.inf, points.dtype)
-    chances = weights
-    with serial_blas():
-        for unit, draws in enumerate(rng.random((n_units, n_trials))):
-            ladder = np.cumsum(chances)
-            trials = np.searchsorted(ladder, draws[: n_trials if unit else 1] * ladder[-1])
-            table = np.minimum(measure(points, Space(EUCLIDEAN), points[trials], team), closest)
-            best = np.argmin(weights @ table)
-            chosen[unit], closest = trials[best], table[:, best, None]
-            chances = weights * closest[:, 0]
-    return points[chosen]
+    draws, weights = rng.random((n_units, 2 + int(math.log(n_units)))), weights.astype(points.dtype)
+    return kernels("seeds", points.dtype).spread_seeds(points, weights, draws, team)
 
 
 def cluster_centres(points: Array, n_units: int, rng: np.random.Generator, team: Team) -> Array:
