@@ -119,8 +119,7 @@ def readings(X, y, rng):
         ("u_matrix", "distance_map", []),
     ]:
         call = partial(getattr(som, ours), *arguments)
-        race = beside(f"{name} {ours}", call, "fastersom", partial(fitted_peer, theirs, arguments))
-        yield race._replace(has_reference=ours != "u_matrix")
+        yield beside(f"{name} {ours}", call, "fastersom", partial(fitted_peer, theirs, arguments))
     means = KMeans(len(som.prototypes_), init=som.prototypes_, max_iter=1).fit(som.prototypes_)
     for method, arguments in ("predict", [X]), ("winners", [X]), ("hits", [X]):
         call = partial(getattr(som, method), *arguments)

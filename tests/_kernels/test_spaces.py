@@ -13,6 +13,7 @@ def test_into_a_space_and_out(build, dtype, rng, metric):
         scaling = rng.uniform(0.5, 2, (2, width)).astype(dtype) if width % 2 else (None, None)
         space = Space(metric, *scaling, 2.0 ** (width % 3))
         assert_twins("spaces.enter", dtype, X, space)
+        assert_twins("spaces.measure_edges", dtype, X, metric, rng.integers(len(X), size=(2, 9)))
         X[-1, -1] = np.inf if width % 5 == 0 else 1
         assert_twins("spaces.to_distances", dtype, X.ravel(), space)
 

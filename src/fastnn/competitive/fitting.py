@@ -8,7 +8,7 @@ from scipy import sparse
 from fastnn._core.kernels import kernels
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn._core.validation import check_finite_samples, check_shaped
+from fastnn._core.validation import check_shaped, scan_samples
 from fastnn.competitive.rows import Rows
 
 
@@ -16,10 +16,8 @@ def find_gaps(model: Any, X: Any, allow_nan: bool, team: Team) -> bool:
     """Whether X holds NaN. Infinity is refused."""
     if sparse.issparse(X):
         return bool(np.isnan(X.data).any())
-    all_finite = kernels("columns", X.dtype).all_finite
-    gaps = not all_finite(X, False, team)
-    if gaps and not (allow_nan and all_finite(X, True, team)):
-        check_finite_samples(model, X, allow_nan)
+    if gaps := not kernels("columns", X.dtype).all_finite(X, False, team):
+        scan_samples(model, X, team, allow_nan)
     return gaps
 
 

@@ -53,15 +53,16 @@ class Grid:
             steps = np.minimum(abs(steps), self.periods[axis] - abs(steps))
         return steps**2 * (self.row_spacing_squared if axis else 1)
 
-    def edges(self) -> tuple[Array, Array]:
-        """Every pair of units that are 1 apart, once."""
+    def edges(self) -> Array:
+        """Every pair of units that are 1 apart, once; 2 x pairs."""
         row, column = np.divmod(np.arange(self.size), self.n_columns)
         down, across = np.array([[0, 1, 1, 1], [1, -1, 0, 1]])[:, :, None]
         others = (row + down) % self.n_rows * self.n_columns + (column + across) % self.n_columns
         units = np.broadcast_to(np.arange(self.size), others.shape)
         adjacent = self.squared_distances(units, others) == 1
         low, high = np.minimum(units, others)[adjacent], np.maximum(units, others)[adjacent]
-        return np.divmod(np.unique(low * self.size + high), self.size)
+        pairs = np.sort(low * self.size + high)  # a narrow torus has some twice
+        return np.array(np.divmod(pairs[np.diff(pairs, prepend=0) > 0], self.size))
 
     def for_kernel(self, neighborhood: str, neighbor_rate: float, dtype: Any) -> tuple[Any, ...]:
         kind, places = NEIGHBORHOODS.index(neighborhood), self.places.astype(dtype)

@@ -16,10 +16,8 @@ from fastnn._core.types import Array
 from fastnn._core.validation import require_fitted
 from fastnn.competitive.grid import Grid
 from fastnn.competitive.kohonen import KohonenNetwork
-from fastnn.competitive.space import DOT, MANHATTAN
 
 SHAPE = sequence_of(integer(1), 2)
-CACHED_VALUES = 2**14
 
 
 @lazy_on_dask
@@ -42,19 +40,13 @@ class MapReadings(KohonenNetwork):
 
     def u_matrix(self) -> Array:
         """Each unit's mean distance from the four or six units beside it, under the metric."""
-        space, prototypes = self._state(np.float64)
-        targets, (units, others) = space.targets(prototypes, Team()), self._grid().edges()
-        measures, step = np.empty(len(units)), 1 + CACHED_VALUES // targets.shape[1]
-        for part in (slice(start, start + step) for start in range(0, len(units), step)):
-            a, b = targets[units[part]], targets[others[part]]
-            if space.metric == DOT:
-                measures[part] = -np.einsum("ij,ij->i", a, b)
-            else:
-                a -= b
-                b = np.sign(a) if space.metric == MANHATTAN else a
-                measures[part] = np.einsum("ij,ij->i", a, b)
-        lengths = np.tile(space.distances(measures, Team()), 2)
-        ends, size = np.concatenate([units, others]), len(targets)
+        edges, single = self._grid().edges(), np.asarray(self.prototypes_).dtype == np.float32
+        space, prototypes = self._state(np.float32 if single else np.float64)
+        with thread_team(self.n_threads) as team:
+            measure = kernels("spaces", prototypes.dtype).measure_edges
+            measures = measure(space.targets(prototypes, team), space.metric, edges, team)
+            lengths = np.tile(space.distances(measures, team), 2)
+        ends, size = edges.ravel(), len(prototypes)
         means = np.bincount(ends, lengths, size) / np.bincount(ends, minlength=size).clip(1)
         return means.reshape(self.shape_)
 

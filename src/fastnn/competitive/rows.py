@@ -129,9 +129,12 @@ class Rows:
         return self.gather(units[:, 0] for units, _ in self.nearest(space, prototypes))
 
     def winners(self, space: Space, prototypes: Array) -> tuple[Array, Array]:
-        units, measures = zip(*self.nearest(space, prototypes), strict=True)
-        distances = space.distances(self.gather(iter(measures)), self.team)
-        return self.gather(iter(units))[:, 0], distances[:, 0]
+        if isinstance(self.X, np.ndarray):  # blocks would only have to be joined
+            search, targets = kernels("winners", self.dtype), space.targets(prototypes, self.team)
+            units, measures = search.nearest(self.X, space, targets, 1, self.team)
+        else:
+            units, measures = map(np.vstack, zip(*self.nearest(space, prototypes), strict=True))
+        return units[:, 0], space.distances(measures, self.team)[:, 0]
 
     def average(self, parts: Iterator[Array]) -> float:
         """The weighted mean of one value per row, given block by block."""

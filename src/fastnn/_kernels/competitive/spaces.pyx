@@ -4,7 +4,9 @@ import numpy as np
 
 from libc.stdint cimport int32_t
 
-from fastnn._kernels.competitive.distances cimport COSINE, DOT, EUCLIDEAN, Rows, copy_row, make_rows
+from fastnn._kernels.competitive.distances cimport (
+    COSINE, DOT, EUCLIDEAN, Rows, copy_row, make_rows, measure,
+)
 from fastnn._kernels.primitives.integers cimport bits_equal
 from fastnn._kernels.primitives.vectors cimport (
     LANES, ceil_div, equal, load_upto, real, real_dtype, splat, store_upto, vec, vsqrt, vsum, where,
@@ -78,6 +80,18 @@ cdef inline bint fill(real* out, const real* x, const real* filler, Py_ssize_t n
         store_upto(out + j, where(equal(part, part), part, load_upto(filler + j, n - j)), n - j)
         j += LANES
     return seen != 0
+
+
+def measure_edges(
+    const real[:, ::1] points, int metric, const Py_ssize_t[:, ::1] edges, Team team not None
+):
+    """The measure between the two points that each column of `edges` names."""
+    measures = np.empty(edges.shape[1], real_dtype())
+    cdef real[::1] out = measures
+    cdef Py_ssize_t i, width = points.shape[1]
+    for i in range(len(out)):
+        out[i] = measure(&points[edges[0, i], 0], &points[edges[1, i], 0], width, metric)
+    return measures
 
 
 cdef struct Conversion:
