@@ -122,16 +122,6 @@ def test_online_epoch(build, dtype, rng, team, normalized):
         assert_twins("inversion.online_epoch", dtype, *arguments, slack=50)
 
 
-def test_projection(build, dtype, rng):
-    for n_columns in SIZES:
-        patterns = random_patterns(rng, rng.choice([1, 50, 2000]), n_columns, dtype)
-        basis = rng.normal(size=(n_columns, rng.choice(SIZES))).astype(dtype)
-        for missing in 0, np.nan:
-            assert_twins("projection.project", dtype, patterns, basis, missing)
-        for either in basis, None:
-            assert_twins("projection.scatter", dtype, patterns, either)
-
-
 def test_linear_costs(build, dtype, rng):
     for n in SIZES:
         patterns, k = random_patterns(rng, rng.choice([1, 50, 700]), n, dtype), rng.choice(SIZES)

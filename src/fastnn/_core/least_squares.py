@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastnn._core.kernels import kernels
+from fastnn._core.conversion import Table, in_rows
 from fastnn._core.matrices import cholesky, gram, product
+from fastnn._core.patterns import Patterns
+from fastnn._core.principal import scatter
 from fastnn._core.threads import Team, interruptible
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
@@ -35,23 +37,26 @@ def least_squares(
     `inputs` are (X, offset, factor, bias_input), a row of Z is ((x - offset) factor, bias_input),
     and T is targets - centre. The rows of both are multiplied by the roots of their weights.
     """
-    X, offset, factor, bias_input = inputs
+    X = inputs[0]
     n_rows, size = len(X), X.shape[1] + 1
     tall, width = n_rows >= size, size + len(centre)
-    inputs = X, offset.astype(float), factor.astype(float), bias_input
-    problem, terms = (inputs, targets, centre, sample_weight), kernels("moments", np.float64)
+    both = _side_by_side(inputs, targets, centre, sample_weight)
     require_room = partial(require_memory, job="The exact solution", remedy="Use ADALINE's 'lms'.")
     require_room(32 * min(n_rows, size) * width)
 
     @cache
     def tables() -> tuple[Array, Array]:
         require_room(16 * n_rows * width)
-        rows = terms.design(problem, team)
+        rows = in_rows(both.X, team)
+        rows -= both.offset
+        rows *= both.gain
+        if both.weights is not None:
+            rows *= np.sqrt(both.weights)[:, None]
         return rows[:, :size], rows[:, size:]
 
     with np.errstate(over="ignore", invalid="ignore"):
         if streamed := n_rows > 8 * size:
-            squares, right = np.hsplit(terms.moments(problem, team), [size])
+            squares, right = np.hsplit(scatter(both, team, size), [size])
         else:
             squares = gram(tables()[0].T if tall else tables()[0], team)
         cutoff = max(EPSILON * max(n_rows, size), 4 * np.finfo(X.dtype).eps)
@@ -70,6 +75,19 @@ def least_squares(
             Z, T = tables()
             weights += fit(Z, T - product(Z, weights.T, team))
     return weights, squares
+
+
+def _side_by_side(
+    inputs: tuple[Array, Array, Array, float], targets: Array, centre: Array, weights: Array | None
+) -> Patterns:
+    """The rows (z, t)."""
+    X, offset, factor, bias_input = inputs
+    return Patterns(
+        Table([X, np.broadcast_to(1.0, (len(X), 1)), targets], np.dtype(float)),
+        np.hstack([offset, 0, centre], dtype=float),
+        np.hstack([factor, bias_input, np.ones(len(centre))], dtype=float),
+        None if weights is None else weights.astype(float),
+    )
 
 
 def _invert(squares: Array, team: Team) -> Inverse | None:

@@ -1,6 +1,6 @@
 """A table whose rows are scaled as they are read."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from fastnn._core.types import Array
 class Patterns(NamedTuple):
     """The rows (X - offset) gain, which the kernels work out as they read X."""
 
-    X: Array
+    X: Any  # an array; for the kernels of projection and scatter, also a Table
     offset: Array
     gain: Array
     weights: Array | None = None
 
     @classmethod
-    def scaled(cls, X: Array, offset: Array, scale: Array, weights: Array | None = None) -> Self:
+    def scaled(cls, X: Any, offset: Array, scale: Array, weights: Array | None = None) -> Self:
         return cls(X, offset.astype(X.dtype), (1 / scale).astype(X.dtype), weights)
 
     @property

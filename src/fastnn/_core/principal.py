@@ -34,7 +34,7 @@ def principal_components(
     if k <= n and n_rows < min(small, n - 64):
         values, found = _through_the_rows(centred, k, team)
     elif n <= max(small, 6 * width):
-        values, found = _largest_eigenpairs(_scatter(centred, None, team), min(k, n))
+        values, found = _largest_eigenpairs(scatter(centred, team), min(k, n))
     else:
         times = _scatter_as_function(centred, width, team)
         start = times(rng.random((width, n)) - 0.5) if n_rows > width else np.zeros((width, n))
@@ -52,10 +52,16 @@ def project(patterns: Patterns, basis: Array, team: Team, missing: float = 0) ->
     return kernels("projection", basis.dtype).project(patterns, basis, missing, team)
 
 
-def _scatter(patterns: Patterns, basis: Array | None, team: Team) -> Array:
-    dtype = patterns.X.dtype
-    basis = None if basis is None else np.ascontiguousarray(basis, dtype)
-    return kernels("projection", dtype).scatter(patterns, basis, team)
+def scatter(patterns: Patterns, team: Team, height: int | None = None) -> Array:
+    """The first rows of D' diag(weights) D, in float64."""
+    height = height or patterns.X.shape[1]
+    return kernels("scatter", patterns.X.dtype).scatter(patterns, height, team)
+
+
+def scatter_along(patterns: Patterns, basis: Array, team: Team) -> Array:
+    """basis' times that matrix."""
+    basis = np.ascontiguousarray(basis, patterns.X.dtype)
+    return kernels("scatter", basis.dtype).scatter_along(patterns, basis, team)
 
 
 def _scatter_as_function(centred: Patterns, width: int, team: Team) -> Callable[..., Array]:
@@ -64,12 +70,12 @@ def _scatter_as_function(centred: Patterns, width: int, team: Team) -> Callable[
     Forming it rounds away small components, so the caller says whether it `may_form`.
     """
     (n_rows, n), dtype, calls = centred.X.shape, centred.X.dtype, count()
-    formed = cache(lambda: _scatter(centred, None, team).astype(dtype, copy=False))
+    formed = cache(lambda: scatter(centred, team).astype(dtype, copy=False))
     patience = max(4, n // (8 * width)) if 2 * n < n_rows and n <= 2048 else np.inf
 
     def times(rows: Array, may_form: bool = False) -> Array:
         if next(calls) < patience or not may_form:
-            return _scatter(centred, rows.T, team)
+            return scatter_along(centred, rows.T, team)
         return product(rows.astype(dtype), formed(), team).astype(float)
 
     return times

@@ -10,7 +10,7 @@ from sklearn import config_context
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
-from fastnn._core.conversion import FLOATS, as_rows, number_type
+from fastnn._core.conversion import FLOATS, Table, as_table, in_rows, number_type
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import refuse_dask
 from fastnn._core.threads import Team
@@ -32,22 +32,28 @@ def check_samples(
     `reset` records its columns on the estimator; otherwise they must match the recorded ones.
     Without `scan`, it is left to the caller to notice values that are not finite.
     """
-    if (common_type := number_type(X)) is not None:
-        record_columns(estimator, X, reset)  # scikit-learn's other checks outlast a prediction
-    else:
-        refuse_dask(estimator, X)
-        accepted = "csr" if accept_csr else False
-        X = validate_data(
-            estimator, X, reset=reset, dtype=FLOATS, accept_sparse=accepted, ensure_all_finite=False
-        )
-    if common_type is None and sparse.issparse(X):
+    X = check_table(estimator, X, reset=reset, accept_csr=accept_csr)
+    if accept_csr and sparse.issparse(X):
         X.check_format()
         check_finite_samples(estimator, X, allow_nan)
         return X
-    X = as_rows(X, X.dtype if common_type is None else common_type, team)
+    X = in_rows(X, team)
     if scan:
         scan_samples(estimator, X, team, allow_nan)
     return X
+
+
+def check_table(estimator: Any, X: Any, *, reset: bool, accept_csr: bool = False) -> Array | Table:
+    """`check_samples` without the scan, and without the copy."""
+    if (common_type := number_type(X)) is not None:
+        record_columns(estimator, X, reset)  # scikit-learn's other checks outlast a prediction
+        return as_table(X, common_type)
+    refuse_dask(estimator, X)
+    accepted = "csr" if accept_csr else False
+    X = validate_data(
+        estimator, X, reset=reset, dtype=FLOATS, accept_sparse=accepted, ensure_all_finite=False
+    )
+    return X if sparse.issparse(X) else as_table(X, X.dtype)
 
 
 def scan_samples(estimator: Any, X: Array, team: Team, allow_nan: bool = False) -> None:

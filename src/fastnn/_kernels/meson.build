@@ -8,8 +8,8 @@ vector_modules = [
   'common/images',
   'common/layers',
   'common/matrices',
-  'common/moments',
   'common/projection',
+  'common/scatter',
   'common/schedules',
   'common/searches',
   'common/triangles',
@@ -36,7 +36,7 @@ vector_modules = [
   'competitive/sparse_winners',
   'competitive/winners',
 ]
-only_float64 = ['coding', 'eigen', 'moments', 'overlaps', 'smoothing', 'sparse_winners']
+only_float64 = ['coding', 'eigen', 'overlaps', 'smoothing', 'sparse_winners']
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'

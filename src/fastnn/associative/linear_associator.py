@@ -18,6 +18,7 @@ from fastnn._core.validation import (
     check_result,
     check_samples,
     check_shaped,
+    check_table,
     check_targets,
     require_fitted,
 )
@@ -69,7 +70,7 @@ class LinearAssociator(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """W p for each row p."""
         require_fitted(self, "weights_")
         with thread_team(self.n_threads) as team:
-            P = check_samples(self, X, team, reset=False, scan=False)
+            P = check_table(self, X, reset=False)
             shape = (1 if self.flat_targets_ else None, P.shape[1])
             W = check_shaped("weights_", self.weights_, shape, P.dtype)
             outputs = layer_outputs(self, P, W, np.zeros(len(W), P.dtype), team)

@@ -30,6 +30,7 @@ from fastnn._core.validation import (
     check_sample_weight,
     check_samples,
     check_shaped,
+    check_table,
     make_rng,
     require_fitted,
     require_targets,
@@ -171,7 +172,7 @@ class SingleLayer(BaseEstimator):
 
     def _net_inputs(self, X: ArrayLike, n_neurons: int | None) -> Array:
         with thread_team(self.n_threads) as team:
-            rows = check_samples(self, X, team, reset=False, scan=False)
+            rows = check_table(self, X, reset=False)
             coef = check_shaped("coef_", self.coef_, (n_neurons, rows.shape[1]), rows.dtype)
             intercept = check_shaped("intercept_", self.intercept_, (len(coef),), rows.dtype)
             return layer_outputs(self, rows, coef, intercept, team)

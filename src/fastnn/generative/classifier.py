@@ -22,6 +22,7 @@ from fastnn._core.validation import (
     check_sample_weight,
     check_samples,
     check_shaped,
+    check_table,
     make_rng,
     require_fitted,
 )
@@ -139,7 +140,7 @@ class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
         ] * n_classes:
             raise ValueError("estimators_ must hold one model for each class, with X's columns.")
         with thread_team(self._n_threads()) as team, serial_blas():
-            X = check_samples(self, X, team, reset=False, scan=False, allow_nan=True)
+            X = check_table(self, X, reset=False)
             scores = class_costs(self.estimators_, X, -weights[None], team, np.log(prior))
             yield scores[:, :, 0], X.dtype, team
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastnn._core.conversion import Table, in_rows
 from fastnn._core.kernels import kernels
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
@@ -21,16 +22,18 @@ from fastnn.generative.rows import row_batches, rows_with_gaps, take_rows
 N_COSTS = 4
 
 
-def encode(model: Any, X: Array, team: Team) -> Array:
+def encode(model: Any, X: Array | Table, team: Team) -> Array:
     def search(rows: Array) -> Array:
         return _invert(model, rows, team)[0]
 
     if not need_no_search([model]):
-        return search(X)
+        return search(in_rows(X, team))
     return _completed(LinearNetworks([model], X, team).codes(), X, search, team)
 
 
-def mixed_costs(models: list[Any], X: Array, mix: Array, team: Team, biases: Any = 0) -> Array:
+def mixed_costs(
+    models: list[Any], X: Array | Table, mix: Array, team: Team, biases: Any = 0
+) -> Array:
     """Rows x models x weighted sums of the costs, one for each row of `mix`, plus a bias.
 
     The costs are the loss, the code's squared length, -log p(row | code) and -log p(code).
@@ -44,7 +47,7 @@ def mixed_costs(models: list[Any], X: Array, mix: Array, team: Team, biases: Any
         return check_result(costs, team)
 
     if not need_no_search(models):
-        return search(X)
+        return search(in_rows(X, team))
     return _completed(LinearNetworks(models, X, team).costs(mix, biases), X, search, team)
 
 
@@ -67,10 +70,13 @@ def _searched_costs(model: Any, X: Array, mix: Array, team: Team) -> Array:
     return np.sum([np.outer(*pair) for pair in zip(mix.T, costs, strict=True)], axis=0).T
 
 
-def _completed(results: Array, X: Array, search: Callable[[Array], Array], team: Team) -> Array:
+def _completed(
+    results: Array, X: Array | Table, search: Callable[[Array], Array], team: Team
+) -> Array:
     """The results of a linear network, with those of a search for the rows that got none."""
     table = results.reshape(len(X), -1)
     if not kernels("columns", table.dtype).all_finite(table, False, team):
+        X = in_rows(X, team)
         for batch in row_batches(np.flatnonzero(rows_with_gaps(table, team)), X.shape[1]):
             results[batch] = search(take_rows(X, batch, team))
     return results

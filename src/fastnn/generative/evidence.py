@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastnn._core.conversion import Table
 from fastnn._core.kernels import kernels
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
@@ -15,7 +16,9 @@ MOST_TRIALS = 200
 FACES = np.array(list(np.ndindex(*[2] * N_COSTS)), float)  # each choice of weights that are not 0
 
 
-def class_costs(models: list[Any], X: Array, mix: Array, team: Team, biases: Any = 0) -> Array:
+def class_costs(
+    models: list[Any], X: Array | Table, mix: Array, team: Team, biases: Any = 0
+) -> Array:
     """A saturating output's errors are far from Gaussian, so their density is left out."""
     return mixed_costs(models, X, mix * [1, 1, not fitted.saturates(models[0]), 1], team, biases)
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastnn._core.conversion import Table
 from fastnn._core.kernels import kernels
 from fastnn._core.patterns import Patterns
 from fastnn._core.principal import project
@@ -27,7 +28,7 @@ def need_no_search(models: list[Any]) -> bool:
 class LinearNetworks:
     """The maps of such models, stacked. A row with gaps gets NaN from them."""
 
-    def __init__(self, models: list[Any], X: Array, team: Team) -> None:
+    def __init__(self, models: list[Any], X: Array | Table, team: Team) -> None:
         self.models, self.team = models, team
         k, n = models[0].n_components_, X.shape[1]
         _, self.scale = fitted.fitted_scaling(models[0])

@@ -22,6 +22,7 @@ from fastnn._core.validation import (
     check_result,
     check_sample_weight,
     check_samples,
+    check_table,
     make_rng,
     require_fitted,
     require_memory,
@@ -199,7 +200,7 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def transform(self, X: ArrayLike) -> Array:
         """The code that generates each row best. It does not depend on the other rows."""
-        with self._reading(X, scan=False) as (X, team):
+        with self._reading(X, as_it_is=True) as (X, team):
             return encode(self, X, team)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
@@ -239,7 +240,7 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         a saturating output, whose errors go together, the noise counts as only 20 independent
         values, or as 3 if there are hidden layers.
         """
-        with self._reading(X, scan=False) as (X, team):
+        with self._reading(X, as_it_is=True) as (X, team):
             mix = -np.array([[0, 0, fitted.share_of_errors(self), 1.0]])
             return mixed_costs([self], X, mix, team).ravel()
 
@@ -298,11 +299,14 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return self
 
     @contextmanager
-    def _reading(self, X: Any, scan: bool = True) -> Iterator[tuple[Array, Team]]:
+    def _reading(self, X: Any, as_it_is: bool = False) -> Iterator[tuple[Any, Team]]:
         require_fitted(self, "coefs_")
         rule.check_parameters(self, INVERSION_RULES)
         with thread_team(self.n_threads) as team, serial_blas():
-            yield check_samples(self, X, team, reset=False, allow_nan=True, scan=scan), team
+            if as_it_is:
+                yield check_table(self, X, reset=False), team
+            else:
+                yield check_samples(self, X, team, reset=False, allow_nan=True), team
 
     @property
     def _n_features_out(self) -> int:

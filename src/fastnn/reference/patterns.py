@@ -10,7 +10,7 @@ from fastnn.reference.layers import SLOPES, backward, forward
 
 def read(patterns: Any, rows: Any = slice(None)) -> tuple[Array, Array]:
     """These rows, scaled, and their weights as a column."""
-    scaled = (patterns.X[rows] - patterns.offset) * patterns.gain
+    scaled = (np.asarray(patterns.X)[rows] - patterns.offset) * patterns.gain
     weights = np.ones(len(scaled)) if patterns.weights is None else patterns.weights[rows]
     return scaled, weights.astype(scaled.dtype)[:, None]
 

@@ -1,4 +1,4 @@
-"""Linear maps of the table of patterns: for principal components, and for linear networks."""
+"""Linear maps of the table of patterns: for principal components, and for linear layers."""
 
 from typing import Any
 
@@ -12,10 +12,8 @@ def project(patterns: Any, basis: Array, missing: float, team: object) -> Array:
     return np.nan_to_num(read(patterns)[0], nan=missing) @ basis
 
 
-def scatter(patterns: Any, basis: Array | None, team: object) -> Array:
-    D, w = read(patterns)
-    D = np.nan_to_num(D)
-    return ((w * (D if basis is None else D @ basis)).T @ D).astype(float)
+def affine(patterns: Any, weights: Array, bias: Array, team: object) -> Array:
+    return np.asarray(patterns.X) @ weights.T + bias
 
 
 def linear_costs(

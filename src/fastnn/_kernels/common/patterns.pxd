@@ -1,9 +1,6 @@
 """A table whose rows are scaled as they are read."""
 
-from fastnn._kernels.primitives.vectors cimport (
-    LANES, equal, load_first, load_upto, optional, prefetch, real, specialized_void, splat, vec,
-    where,
-)
+from fastnn._kernels.primitives.vectors cimport optional, real
 
 
 cdef struct Patterns:
@@ -23,20 +20,3 @@ cdef inline Patterns read_patterns(patterns) except *:
 
 cdef inline real row_weight(const Patterns* patterns, Py_ssize_t row) noexcept nogil:
     return patterns.weights[row] if patterns.weights else 1
-
-
-cdef inline specialized_void read_band(
-    const Patterns* patterns, Py_ssize_t first, Py_ssize_t rows, Py_ssize_t j, real missing,
-    vec* out, Py_ssize_t step,
-) noexcept nogil:
-    """A vector of each of some patterns, from column j, to every `step`th place of `out`."""
-    cdef Py_ssize_t i, n = patterns.n_columns
-    cdef int lanes = min(n - j, <Py_ssize_t>LANES)
-    cdef const real* x = patterns.X + first * n + j
-    cdef vec offset = load_first(patterns.offset + j, lanes)
-    cdef vec value, gain = load_first(patterns.gain + j, lanes)
-    for i in range(rows):
-        # A later band is fetched in the order of its addresses.
-        prefetch(patterns.X + (first + 2 * LANES) * n + j * LANES + i * lanes)
-        value = (load_upto(x + i * n, lanes) - offset) * gain
-        out[i * step] = where(equal(value, value), value, splat(missing))

@@ -3,9 +3,10 @@
 Each entry is summed in one fixed order, so a row's result does not depend on the rows beside it.
 """
 
+from fastnn._kernels.common.transposition cimport transpose
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, VECTOR_BYTES, ceil_div, fused, load, load_first, load_upto, real, specialized_void,
-    splat, store, store_first, store_upto, vec, vsum,
+    LANES, VECTOR_BYTES, ceil_div, copy_vector, fused, load, load_first, load_upto, real,
+    specialized_void, splat, store, store_first, store_upto, vec, vsum,
 )
 
 cdef extern from "lanes.h" nogil:
@@ -29,8 +30,12 @@ cdef inline Matrix transposed(Matrix m) noexcept nogil:
 cdef inline void copy_matrix(Matrix out, Matrix source) noexcept nogil:
     """out = source, in any layouts; bands of rows keep a transposition within the cache."""
     cdef Py_ssize_t band, i, j
-    if out.column_step == source.row_step == 1 and min(out.rows, out.columns) >= LANES:
-        _transpose(out, source.data, source.column_step)
+    if out.columns == out.row_step == source.row_step == 1:
+        copy_vector(out.data, source.data, out.rows)
+        return
+    if out.column_step == source.row_step == 1 and transpose(
+        out.data, out.row_step, source.data, source.column_step, out.columns, out.rows
+    ):
         return
     for band in range(0, out.rows, 8):
         for j in range(out.columns):
@@ -38,18 +43,6 @@ cdef inline void copy_matrix(Matrix out, Matrix source) noexcept nogil:
                 out.data[i * out.row_step + j * out.column_step] = (
                     source.data[i * source.row_step + j * source.column_step]
                 )
-
-
-cdef inline void _transpose(Matrix out, const real* source, Py_ssize_t step) noexcept nogil:
-    """Square by square; the last on each axis overlaps the one before."""
-    cdef Py_ssize_t band, square, i, j
-    for band in range(ceil_div(out.rows, LANES)):
-        i = min(band * LANES, out.rows - LANES)
-        for square in range(ceil_div(out.columns, LANES)):
-            j = min(square * LANES, out.columns - LANES)
-            transpose_square(
-                out.data + i * out.row_step + j, out.row_step, source + j * step + i, step
-            )
 
 
 cdef struct Product:

@@ -1,29 +1,30 @@
-"""Linear maps of the table of patterns D: for principal components, and for linear networks."""
+"""Linear maps of the table of patterns D: for principal components, and for linear layers."""
 
 import numpy as np
 
 from libc.string cimport memset
 
-from fastnn._kernels.common.patterns cimport Patterns, read_band, read_patterns
-from fastnn._kernels.common.products cimport (
-    Matrix, copy_matrix, matrix, multiply, transpose_square, transposed,
+from fastnn._kernels.common.blocks cimport Source, pattern_columns, read_source
+from fastnn._kernels.common.buffers cimport data_of
+from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix, multiply, transposed
+from fastnn._kernels.common.tables cimport fetch_next, read_rows
+from fastnn._kernels.primitives.vectors cimport (
+    LANES, ceil_div, dot, load, padded, real, real_dtype, splat, store, vec,
 )
-from fastnn._kernels.common.scatter cimport Scatter, count_chunks, sum_scatter
-from fastnn._kernels.primitives.vectors cimport LANES, ceil_div, load, padded, real, store, vec
-from fastnn._kernels.team cimport Task, Team, Worker, chunk_start
+from fastnn._kernels.team cimport Team, Worker
 
 cdef enum:
-    BLOCK = 64
     PANEL = 48
 
 
 cdef struct Job:
-    Patterns patterns
-    real missing
-    const real* basis
-    Py_ssize_t width, n_chunks
+    Source source
+    void (*work)(const Job*, Py_ssize_t first, Py_ssize_t rows, real* room) noexcept nogil
+    Py_ssize_t block, chunk  # their numbers of rows
+    Matrix maps  # a row for each score
+    const real* bias
     real* scores
-    # Linear networks, whose encoders are the basis
+    # Linear networks, whose encoders are the maps
     const real* decoders
     const real* whiteners
     const double* mixes
@@ -33,12 +34,22 @@ cdef struct Job:
 
 def project(patterns, const real[:, ::1] basis, real missing, Team team not None):
     """D basis, with NaN counting as `missing`."""
-    cdef Job job = make_job(patterns, missing, &basis[0, 0], basis.shape[1])
-    scores = np.empty((job.patterns.n_rows, job.width), patterns.X.dtype)
-    cdef real[:, ::1] view = scores
-    job.scores = &view[0, 0]
-    run(&job, project_chunk, job.width, team)
-    return scores
+    cdef Job job
+    _description = read_source(patterns, missing, &job.source)
+    job.maps = transposed(matrix(&basis[0, 0], basis.shape[0], basis.shape[1]))
+    job.work, job.bias = project_block, NULL
+    return find_scores(&job, team)
+
+
+def affine(patterns, const real[:, ::1] weights, const real[::1] bias, Team team not None):
+    """D weights' + bias, for few outputs and patterns whose offset is 0 and gain 1."""
+    cdef Job job
+    cdef Py_ssize_t n = weights.shape[1], k = weights.shape[0]
+    _description = read_source(patterns, np.nan, &job.source)
+    job.maps, job.bias = matrix(&weights[0, 0], k, n), &bias[0]
+    cdef bint thin = job.source.table.n_rows < 4 or (k <= 2 and n >= 2 * LANES * k)
+    job.work = dot_block if thin else project_block
+    return find_scores(&job, team)
 
 
 def linear_costs(
@@ -53,111 +64,92 @@ def linear_costs(
 
     Each network has three maps, whose last rows are biases. A row with gaps costs NaN.
     """
-    cdef Job job = make_job(patterns, np.nan, &encoders[0, 0, 0], encoders.shape[2])
+    cdef Job job
+    _description = read_source(patterns, np.nan, &job.source)
+    job.maps = transposed(matrix(&encoders[0, 0, 0], encoders.shape[1], encoders.shape[2]))
     job.decoders, job.whiteners = &decoders[0, 0, 0], &whiteners[0, 0, 0]
     job.mixes, job.n_networks, job.n_mixes = &mixes[0, 0, 0], mixes.shape[0], mixes.shape[1]
-    costs = np.empty((job.patterns.n_rows, job.n_networks, job.n_mixes))
-    cdef double[:, :, ::1] view = costs
-    job.costs = &view[0, 0, 0]
-    run(&job, cost_chunk, job.n_networks * (3 * job.width + 8), team)
+    costs = np.empty((job.source.table.n_rows, job.n_networks, job.n_mixes))
+    job.work, job.costs = cost_block, <double*>data_of(costs)
+    run(&job, job.n_networks * (3 * job.maps.rows + 8), team)
     return costs
 
 
-def scatter(patterns, const real[:, ::1] basis, Team team not None):
-    """(D basis)' diag(weights) D in float64, with NaN as 0. A basis of None is the identity."""
-    cdef Scatter job = Scatter(read_patterns(patterns), NULL, NULL, patterns.X.shape[1], 0)
-    if basis is not None:
-        job.basis, job.width = &basis[0, 0], basis.shape[1]
-    job.n_chunks = count_chunks(&job)
-    sums = np.empty((job.n_chunks, job.width, job.patterns.n_columns))
-    cdef double[:, :, ::1] view = sums
-    job.sums = &view[0, 0, 0]
-    with nogil:
-        sum_scatter(&job, team)
-    return sums[0]
+cdef find_scores(Job* job, Team team):
+    scores = np.empty((job.source.table.n_rows, job.maps.rows), real_dtype())
+    job.scores = <real*>data_of(scores)
+    run(job, job.maps.rows, team)
+    return scores
 
 
-cdef Job make_job(patterns, real missing, const real* basis, Py_ssize_t width) except *:
-    cdef Job job
-    job.patterns, job.missing, job.basis, job.width = read_patterns(patterns), missing, basis, width
-    job.n_chunks = ceil_div(job.patterns.n_rows, BLOCK * max(1, 256 // job.patterns.n_columns))
-    return job
-
-
-cdef int run(Job* job, Task task, double cost_per_value, Team team) except -1:
-    cdef Py_ssize_t n = job.patterns.n_columns
+cdef int run(Job* job, double cost_per_value, Team team) except -1:
+    cdef Py_ssize_t n_rows = job.source.table.n_rows, n = job.source.table.n_columns
+    job.block = 64 * min(max(1, 32 // (n + job.maps.rows)), 4)
+    job.chunk = job.block * max(1, 16384 // (n * job.block))
     with nogil:
         return team.run(
-            task, job, job.n_chunks, job.patterns.n_rows * (n + 4.0) * (cost_per_value + 8),
-            BLOCK * (padded(n) + job.width + PANEL + 5) * sizeof(real),
+            work_on_chunk, job, ceil_div(n_rows, job.chunk),
+            n_rows * (n + 4.0) * (cost_per_value + 8),
+            job.block * (padded(n) + job.maps.rows + PANEL + 5) * sizeof(real),
         )
 
 
-cdef Matrix read_columns(const Job* job, Py_ssize_t first, real* room) noexcept nogil:
-    """A block of patterns, one to a lane, so that vectors are full however narrow the table is."""
-    cdef Py_ssize_t i, j, band, rows = min(<Py_ssize_t>BLOCK, job.patterns.n_rows - first)
-    cdef Matrix block = matrix(room, job.patterns.n_columns, padded(rows))
-    cdef vec[16] square
-    for band in range(ceil_div(rows, LANES)):
-        i, j = band * LANES, 0
-        while j < block.rows:
-            if i + LANES <= rows:
-                read_band(&job.patterns, first + i, LANES, j, job.missing, square, 1)
-            else:
-                memset(square, 0, sizeof(square))
-                read_band(&job.patterns, first + i, rows - i, j, job.missing, square, 1)
-            transpose_square(room + j * block.columns + i, block.columns, <real*>square, LANES)
-            j += LANES
-    return block
-
-
-cdef void project_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+cdef void work_on_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Job* job = <Job*>argument
-    cdef Py_ssize_t block, rows, n_blocks = ceil_div(job.patterns.n_rows, BLOCK)
-    cdef real* room = <real*>worker.scratch
-    cdef Matrix D, scores
-    for block in range(
-        chunk_start(chunk, job.n_chunks, n_blocks), chunk_start(chunk + 1, job.n_chunks, n_blocks)
-    ):
-        D = read_columns(job, block * BLOCK, room + BLOCK * job.width)
-        scores = matrix(room, job.width, D.columns)
-        multiply(scores, transposed(matrix(job.basis, D.rows, job.width)), D, NULL)
-        rows = min(<Py_ssize_t>BLOCK, job.patterns.n_rows - block * BLOCK)
-        copy_matrix(
-            matrix(job.scores + block * BLOCK * job.width, rows, job.width), transposed(scores)
-        )
+    cdef Py_ssize_t first = chunk * job.chunk, end = min(first + job.chunk, job.source.table.n_rows)
+    while first < end:
+        job.work(job, first, min(job.block, end - first), <real*>worker.scratch)
+        first += job.block
 
 
-cdef void cost_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Job* job = <Job*>argument
-    cdef Py_ssize_t block, net, i, m, n = job.patterns.n_columns, k = job.width
-    cdef Py_ssize_t n_blocks = ceil_div(job.patterns.n_rows, BLOCK)
+cdef void project_block(
+    const Job* job, Py_ssize_t first, Py_ssize_t rows, real* room
+) noexcept nogil:
+    cdef Py_ssize_t i, j, k = job.maps.rows
+    cdef Matrix D = pattern_columns(&job.source, first, rows, room + job.block * k)
+    cdef Matrix scores = matrix(room, k, D.columns)
+    multiply(scores, job.maps, D, NULL)
+    for i in range(k if job.bias else 0):
+        for j in range(i * D.columns // LANES, (i + 1) * D.columns // LANES):
+            (<vec*>room)[j] += splat(job.bias[i])
+    copy_matrix(matrix(job.scores + first * k, rows, k), transposed(scores))
+    fetch_next(job.scores + first * k, rows * k * sizeof(real))
+
+
+cdef void dot_block(const Job* job, Py_ssize_t first, Py_ssize_t rows, real* room) noexcept nogil:
+    cdef Py_ssize_t i, j, k = job.maps.rows, n = job.maps.columns
+    cdef const real* X = read_rows(&job.source.table, first, rows, room)
+    for i in range(rows):
+        for j in range(k):
+            job.scores[(first + i) * k + j] = dot(X + i * n, job.maps.data + j * n, n) + job.bias[j]
+
+
+cdef void cost_block(const Job* job, Py_ssize_t first, Py_ssize_t rows, real* room) noexcept nogil:
+    cdef Py_ssize_t net, i, m, n = job.source.table.n_columns, k = job.maps.rows, size = job.block
     cdef Py_ssize_t step = job.n_networks * job.n_mixes
-    cdef real* squares = <real*>worker.scratch
-    cdef real* panel = squares + 3 * BLOCK
+    cdef real* squares = room
+    cdef real* panel = squares + 3 * size
     cdef const double* mix
     cdef double* out
-    cdef Matrix D, codes
-    for block in range(
-        chunk_start(chunk, job.n_chunks, n_blocks), chunk_start(chunk + 1, job.n_chunks, n_blocks)
-    ):
-        D = with_ones(read_columns(job, block * BLOCK, panel + BLOCK * (PANEL + k + 1)))
-        codes = matrix(panel + BLOCK * PANEL, k, D.columns)
-        for net in range(job.n_networks):
-            multiply(codes, transposed(matrix(job.basis + net * (n + 1) * k, n + 1, k)), D, NULL)
-            memset(squares, 0, 3 * BLOCK * sizeof(real))
-            add_mapped(squares, codes, job.decoders + net * (k + 1) * n, n, D.data, panel)
-            add_squares(squares + BLOCK, codes, NULL)
-            add_mapped(
-                squares + 2 * BLOCK, codes, job.whiteners + net * (k + 1) * k, k, NULL, panel
-            )
-            for m in range(net * job.n_mixes, (net + 1) * job.n_mixes):
-                mix, out = job.mixes + 4 * m, job.costs + block * BLOCK * step + m
-                for i in range(min(<Py_ssize_t>BLOCK, job.patterns.n_rows - block * BLOCK)):
-                    out[i * step] = (
-                        mix[0] * squares[i] + mix[1] * squares[BLOCK + i]
-                        + mix[2] * squares[2 * BLOCK + i] + mix[3]
-                    )
+    cdef Matrix encoder = job.maps
+    cdef Matrix D = with_ones(
+        pattern_columns(&job.source, first, rows, panel + size * (PANEL + k + 1))
+    )
+    cdef Matrix codes = matrix(panel + size * PANEL, k, D.columns)
+    for net in range(job.n_networks):
+        multiply(codes, encoder, D, NULL)
+        encoder.data += (n + 1) * k
+        memset(squares, 0, 3 * size * sizeof(real))
+        add_mapped(squares, codes, job.decoders + net * (k + 1) * n, n, D.data, panel)
+        add_squares(squares + size, codes, NULL)
+        add_mapped(squares + 2 * size, codes, job.whiteners + net * (k + 1) * k, k, NULL, panel)
+        for m in range(net * job.n_mixes, (net + 1) * job.n_mixes):
+            mix, out = job.mixes + 4 * m, job.costs + first * step + m
+            for i in range(rows):
+                out[i * step] = (
+                    mix[0] * squares[i] + mix[1] * squares[size + i]
+                    + mix[2] * squares[2 * size + i] + mix[3]
+                )
 
 
 cdef inline Matrix with_ones(Matrix m) noexcept nogil:

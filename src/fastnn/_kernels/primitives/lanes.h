@@ -2,18 +2,22 @@
 #pragma once
 #include "vectors.h"
 
-/* a[first], b[first], a[first + 1], b[first + 1], ... */
-PRIMITIVE vec interleave(vec a, vec b, int first) {
+/* Lane i of the result is lane `index` of a followed by b. */
 #ifdef __clang__
-    vec v = {0};
-    EACH_LANE v[i] = (i % 2 ? b : a)[first + i / 2];
-    return v;
+#define PICK(a, b, index) \
+    vec picked = {0}; \
+    EACH_LANE picked[i] = ((index) < LANES ? a : b)[(index) % LANES]; \
+    return picked
 #else
-    mask order = {0};
-    _Pragma("GCC unroll 16") EACH_LANE order[i] = i % 2 * LANES + first + i / 2;
-    return __builtin_shuffle(a, b, order);
+#define PICK(a, b, index) \
+    mask order = {0}; \
+    _Pragma("GCC unroll 16") EACH_LANE order[i] = index; \
+    return __builtin_shuffle(a, b, order)
 #endif
-}
+
+/* a[first], b[first], a[first + 1], b[first + 1], ... */
+PRIMITIVE vec interleave(vec a, vec b, int first) { PICK(a, b, i % 2 * LANES + first + i / 2); }
+PRIMITIVE vec every_other(vec a, vec b, int first) { PICK(a, b, first + 2 * i); }
 
 /* Lane i takes the value of lane i ^ distance. */
 PRIMITIVE vec swap_lanes(vec v, int distance) {
@@ -52,17 +56,7 @@ PRIMITIVE void transpose_square(real *out, long out_step, const real *in, long i
 
 PRIMITIVE real first_lane(vec v) { return v[0]; }
 
-PRIMITIVE vec rotate_down(vec v) {
-#ifdef __clang__
-    vec rotated = {0};
-    EACH_LANE rotated[i] = v[(i + 1) % LANES];
-    return rotated;
-#else
-    mask order = {0};
-    _Pragma("GCC unroll 16") EACH_LANE order[i] = (i + 1) % LANES;
-    return __builtin_shuffle(v, order);
-#endif
-}
+PRIMITIVE vec rotate_down(vec v) { PICK(v, v, (i + 1) % LANES); }
 
 /* Left to itself, gcc reads memory again for each use, which is slow across two cache lines. */
 PRIMITIVE vec load_once(const real *p) {
