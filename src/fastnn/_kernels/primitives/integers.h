@@ -1,6 +1,6 @@
 /* Vectors of 32-bit integers, each of which may hold a pair of 16-bit ones. */
 #pragma once
-#include "vectors.h"
+#include "lanes.h"
 
 enum { INT_LANES = VECTOR_BYTES / 4 };
 typedef int32_t ivec __attribute__((vector_size(VECTOR_BYTES), may_alias));
@@ -93,23 +93,9 @@ PRIMITIVE nibbles count_bits(nibbles v) {
 #endif
 }
 
+PRIMITIVE ivec interleave_ints(ivec a, ivec b, int first) { PICK(ivec, a, b, i % 2 * INT_LANES + first + i / 2); }
+
 /* Transpose a square of INT_LANES vectors in place. */
 PRIMITIVE void transpose_ints(ivec *square) {
-    ivec v[INT_LANES], next[INT_LANES];
-    _Pragma("GCC unroll 16") EACH_INT v[i] = square[i];
-    _Pragma("GCC unroll 4") for (int n = INT_LANES / 2; n; n /= 2) {
-        _Pragma("GCC unroll 16") for (int k = 0; k < INT_LANES; k++) {
-            ivec a = v[k / 2], b = v[k / 2 + INT_LANES / 2], lanes = {0};
-            int first = k % 2 * INT_LANES / 2;
-#ifdef __clang__
-            EACH_INT lanes[i] = (i % 2 ? b : a)[first + i / 2];
-            next[k] = lanes;
-#else
-            _Pragma("GCC unroll 16") EACH_INT lanes[i] = i % 2 * INT_LANES + first + i / 2;
-            next[k] = __builtin_shuffle(a, b, lanes);
-#endif
-        }
-        _Pragma("GCC unroll 16") EACH_INT v[i] = next[i];
-    }
-    _Pragma("GCC unroll 16") EACH_INT square[i] = v[i];
+    TRANSPOSE(ivec, INT_LANES, interleave_ints, square[i], square[i] = v[i]);
 }
