@@ -13,6 +13,7 @@ from tests.twins import assert_twins
     [
         ("gauss_newton", [1, 2, 3, 7, 9, 17], [1, 2, 5, 17, 49, 130, 500] * 2),
         ("gauss_newton", [1, 2, 3], [1700, 4000]),
+        ("gauss_newton", [1, 20, 27], [3, 290, 700]),
         ("hessian", [1, 2, 3, 5, 9], [1, 2, 17, 49, 130] * 2),
         ("hessian", [1, 2, 17], [3, 50]),
     ],

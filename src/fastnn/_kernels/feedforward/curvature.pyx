@@ -8,11 +8,9 @@ from fastnn._kernels.common.products cimport Matrix, copy_matrix
 from fastnn._kernels.common.stack cimport Stack, transpose_weights
 from fastnn._kernels.feedforward.examples cimport block_size, read_examples, read_stack
 from fastnn._kernels.feedforward.hessian cimport HESSIAN_BLOCK, differentiate_by_unit
-from fastnn._kernels.feedforward.jacobian cimport (
-    BLOCKS_AT_ONCE, Curvature, add_strip, count_strips, fill_jacobian, jacobian_scratch,
-    panels_size, sum_part, take_rows,
-)
-from fastnn._kernels.primitives.vectors cimport add_scaled, ceil_div, real
+from fastnn._kernels.feedforward.jacobian cimport Curvature, deltas_size, fill_jacobian
+from fastnn._kernels.feedforward.pairs cimport lay_out_sums, plan_pairs, sum_pairs
+from fastnn._kernels.primitives.vectors cimport LANES, add_scaled, ceil_div, real
 from fastnn._kernels.team cimport Team
 
 
@@ -20,51 +18,37 @@ def gauss_newton(layout, weights, examples, real[:, ::1] out, Team team not None
     """out = the mean of J' L J over the examples.
 
     J holds the derivatives of an example's outputs by the weights, and L the second derivatives of
-    its loss by the outputs. Only a few hundred rows of J exist at a time.
+    its loss by the outputs. J itself is never formed.
     """
     cdef Curvature job = prepare(layout, weights, examples, out)
     cdef Stack* stack = &job.stack
-    cdef Py_ssize_t part, n = stack.n_weights, n_rows = job.examples.n_rows
-    job.block = max(min(max(16384 // n, 48), 192) // stack.n_out, 1)
-    job.capacity = BLOCKS_AT_ONCE * job.block * stack.n_out + 1  # odd, to spread over the cache
-    # Threads that each sum a J'J of their own need not pass J to one another.
-    while job.n_parts < 16 and job.n_parts * max(4 * n, 1000) <= n_rows * stack.n_out and n < 1024:
-        job.n_parts *= 2
-    cdef Py_ssize_t size = panels_size(&job) if job.n_parts == 1 else (job.n_parts - 1) * n * n
-    job.panels = job.parts = allocate(size + n)
+    cdef Py_ssize_t part, n = stack.n_weights, scratch = plan_pairs(&job)
+    job.sums = allocate(job.n_parts * job.size + n)
     try:
         with nogil:
-            stack.transposes = job.panels + size
+            stack.transposes = job.sums + job.n_parts * job.size
             transpose_weights(stack, 1)
-            if job.n_parts > 1:
-                team.run(
-                    sum_part, &job, job.n_parts, n_rows * stack.n_out * (0.5 * n * n + 1000),
-                    (panels_size(&job) + jacobian_scratch(&job)) * sizeof(real),
-                )
-            while job.n_parts == 1 and job.first < n_rows:
-                take_rows(&job, n_rows)
-                team.run(
-                    fill_jacobian, &job, ceil_div(job.rows, job.block),
-                    job.rows * stack.n_out * (10.0 * n + 1000),
-                    jacobian_scratch(&job) * sizeof(real),
-                )
-                team.run(add_strip, &job, count_strips(n), 0.5 * job.rows * stack.n_out * n * n, 0)
-                job.first += job.rows
-            for part in range(job.n_parts - 1):
-                add_scaled(job.out, job.out, 1, job.parts + part * n * n, n * n)
+            team.run(
+                sum_pairs, &job, job.n_parts * job.n_slices,
+                job.examples.n_rows * (2.0 * job.size + 1000 * stack.n_out), scratch * sizeof(real),
+            )
+            for part in range(1, job.n_parts):
+                add_scaled(job.sums, job.sums, 1, job.sums + part * job.size, job.size)
+            team.run(lay_out_sums, &job, stack.n_units, 20.0 * n * n, n * sizeof(Py_ssize_t))
             mirror(job.out, n)
     finally:
-        free(job.parts)
+        free(job.sums)
 
 
 def jacobian(layout, weights, examples, real[:, ::1] out, Team team not None):
     """out = the matrix whose out' out is `gauss_newton`, with a row for each example and output."""
     cdef Curvature job = prepare(layout, weights, examples, out)
-    job.rows, job.block = job.examples.n_rows, 24
+    job.block = min(job.block, 24)
     with nogil:
         team.run(
-            fill_jacobian, &job, ceil_div(job.rows, job.block), 10.0 * out.shape[0] * out.shape[1],
-            jacobian_scratch(&job) * sizeof(real),
+            fill_jacobian, &job, ceil_div(job.examples.n_rows, job.block),
+            10.0 * out.shape[0] * out.shape[1],
+            (deltas_size(&job) + out.shape[1] + LANES) * sizeof(real),
         )
 
 
@@ -73,6 +57,7 @@ def hessian(layout, weights, examples, real[:, ::1] out, Team team not None):
     cdef Curvature job = prepare(layout, weights, examples, out)
     cdef Stack* stack = &job.stack
     cdef Py_ssize_t n = stack.n_weights
+    memset(job.out, 0, n * n * sizeof(real))
     stack.transposes = allocate(n)
     try:
         with nogil:
@@ -89,8 +74,8 @@ def hessian(layout, weights, examples, real[:, ::1] out, Team team not None):
 
 cdef Curvature prepare(layout, weights, examples, real[:, ::1] out) except *:
     cdef Stack stack = read_stack(layout, weights)
-    memset(&out[0, 0], 0, out.shape[0] * out.shape[1] * sizeof(real))
-    return Curvature(stack, read_examples(examples), &out[0, 0], NULL, NULL, 1, 0, 0, 0, 0)
+    cdef Py_ssize_t block = max(min(500_000 // (stack.n_out * stack.n_units), 256), 1)
+    return Curvature(stack, read_examples(examples), &out[0, 0], block, NULL, 0, 1, 1)
 
 
 cdef void mirror(real* square, Py_ssize_t n) noexcept nogil:

@@ -142,7 +142,7 @@ class Run:
         model, n_weights = self.model, count_weights(self.choices.layout)
         per_row = 3 * n_weights + 100 * int(self.choices.layout[:, 1].sum())
         if model.solver_ in SECOND_ORDER:
-            per_row += n_weights**2 * int(self.choices.layout[-1, 1])
+            per_row += n_weights**2
         low, high = COSTS_FOR_PARALLEL_RESTARTS
         # The user's own functions may not expect threads.
         watched = model.verbose or model.callback or model.augment
