@@ -8,8 +8,10 @@ import numpy as np
 
 from libc.string cimport memcpy, memset
 
+from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, load, load_upto, optional, padded, prefetch, real, splat, store, vec, vsum,
+    LANES, ceil_div, less, load, load_upto, optional, padded, prefetch, real, splat, store, vec,
+    vsum, where,
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
 
@@ -32,7 +34,7 @@ cdef Inputs read_inputs(inputs, const real[::1] sample_weight) except *:
     cdef const real[::1] offset = inputs[1], factor = inputs[2]
     return Inputs(
         &X[0, 0], &offset[0], &factor[0], optional(sample_weight), inputs[3],
-        X.shape[0], X.shape[1], padded(X.shape[1]), min(2 + 1024 // X.shape[1], 16),
+        X.shape[0], X.shape[1], padded(X.shape[1]), min(2 + 1024 // X.shape[1], 32),
     )
 
 
@@ -104,26 +106,86 @@ def train_epoch(
 
     e = t - W z, or with `threshold` t - hardlims(W z).
     """
-    cdef Py_ssize_t n_neurons = weights.shape[0]
-    losses = np.zeros(n_neurons)
+    cdef Py_ssize_t k = weights.shape[0], size = weights.shape[1]
+    cdef bint in_lanes = size <= 12 + 6 * min(k, <Py_ssize_t>LANES)
+    losses = np.zeros(k)
     cdef double[::1] out = losses
     cdef Epoch job = Epoch(
         read_inputs(inputs, sample_weight), &targets[0, 0], &order[0], &weights[0, 0], &out[0],
-        order.shape[0], n_neurons, min(n_neurons, 2 * ceil_div(n_neurons, 2 * GROUP)), gain,
-        threshold,
+        order.shape[0], k, ceil_div(k, LANES) if in_lanes else min(k, 2 * ceil_div(k, 2 * GROUP)),
+        gain, threshold,
     )
     with nogil:
         team.run(
-            train_group, &job, job.n_chunks,
-            (100.0 + 8 * job.inputs.width) * job.n_steps * n_neurons,
-            (ceil_div(n_neurons, job.n_chunks) + 1) * job.inputs.width * sizeof(real),
+            train_in_lanes if in_lanes else train_in_turn, &job, job.n_chunks,
+            (100.0 + 8 * job.inputs.width) * job.n_steps * k,
+            (GROUP + 2) * padded(size + 3) * sizeof(real),
         )
     return losses
 
 
-cdef void train_group(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+cdef inline Py_ssize_t read_step(
+    const Epoch* job, Py_ssize_t step, Py_ssize_t first, Py_ssize_t count, real* z
+) noexcept nogil:
+    """The step's row, whose inputs go to z. Meanwhile a later one is fetched from memory."""
+    cdef Py_ssize_t later = job.order[min(step + job.inputs.look_ahead, job.n_steps - 1)]
+    prefetch(job.targets + later * job.n_neurons + first)
+    prefetch(job.targets + later * job.n_neurons + first + count - 1)
+    if job.inputs.sample_weight:
+        prefetch(job.inputs.sample_weight + later)
+    scale_row(&job.inputs, job.order[step], later, z)
+    return job.order[step]
+
+
+cdef void train_in_lanes(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    """A neuron to a lane: for short rows, where a sum across a vector would be most of the work."""
     cdef Epoch job = (<Epoch*>argument)[0]
-    cdef Py_ssize_t step, row, later, i, n = job.inputs.n_features, width = job.inputs.width
+    cdef Py_ssize_t step, row, i, j, n = job.inputs.n_features, width = padded(n + 4)
+    cdef Py_ssize_t first = chunk * LANES, count = min(job.n_neurons - first, <Py_ssize_t>LANES)
+    cdef real* z = <real*>worker.scratch
+    cdef real* last_z = z + width
+    cdef vec* W = <vec*>(last_z + width)
+    cdef Matrix columns = Matrix(<real*>W, count, n + 1, 1, LANES)
+    cdef vec[4] sums
+    cdef vec net, move = splat(0)
+    cdef real[16] errors
+    cdef double[16] losses
+    cdef real weight
+    memset(z, 0, (LANES + 2) * width * sizeof(real))
+    memset(losses, 0, sizeof(losses))
+    copy_matrix(columns, matrix(job.weights + first * (n + 1), count, n + 1))
+
+    for step in range(job.n_steps):
+        if step % RUN == RUN - 1 and interrupted(worker):
+            return
+        row = read_step(&job, step, first, count, z)
+        z[n] = job.inputs.bias_input
+        # One pass makes the last step's move, and finds this step's outputs.
+        sums[0] = sums[1] = sums[2] = sums[3] = splat(0)
+        for j in range(0, n + 1, 4):
+            for i in range(4):
+                W[j + i] += move * splat(last_z[j + i])
+                sums[i] += W[j + i] * splat(z[j + i])
+        net = (sums[0] + sums[1]) + (sums[2] + sums[3])
+        if job.threshold:
+            net = where(less(net, splat(0)), splat(-1), splat(1))
+        move = load_upto(job.targets + row * job.n_neurons + first, count) - net
+        store(errors, move)
+        weight = job.inputs.sample_weight[row] if job.inputs.sample_weight else 1
+        move *= splat(job.gain * weight)
+        for i in range(LANES):
+            losses[i] += <double>weight * errors[i] * errors[i]
+        z, last_z = last_z, z
+
+    for j in range(n + 1):
+        W[j] += move * splat(last_z[j])
+    copy_matrix(matrix(job.weights + first * (n + 1), count, n + 1), columns)
+    memcpy(job.losses + first, losses, count * sizeof(double))
+
+
+cdef void train_in_turn(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
+    cdef Epoch job = (<Epoch*>argument)[0]
+    cdef Py_ssize_t step, row, i, n = job.inputs.n_features, width = job.inputs.width
     cdef Py_ssize_t first = chunk_start(chunk, job.n_chunks, job.n_neurons)
     cdef Py_ssize_t count = chunk_start(chunk + 1, job.n_chunks, job.n_neurons) - first
     cdef real* z = <real*>worker.scratch
@@ -139,10 +201,8 @@ cdef void train_group(void* argument, Py_ssize_t chunk, Worker* worker) noexcept
     for step in range(job.n_steps):
         if step % RUN == RUN - 1 and interrupted(worker):
             return
-        row, later = job.order[step], job.order[min(step + job.inputs.look_ahead, job.n_steps - 1)]
-        prefetch(job.targets + later * job.n_neurons + first)
+        row = read_step(&job, step, first, count, z)
         weight = job.inputs.sample_weight[row] if job.inputs.sample_weight else 1
-        scale_row(&job.inputs, row, later, z)
         for i in range(count):
             output = whole_dot(W + i * width, z, width) + biases[i] * job.inputs.bias_input
             if job.threshold:
