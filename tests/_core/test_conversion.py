@@ -36,3 +36,12 @@ def test_labels_are_numbered_in_order(rng, classes):
     for y in np.array(classes)[numbers], pd.Series(np.array(classes)[numbers]):
         np.testing.assert_array_equal(number_labels(model, y, len(y), None, True), numbers)
         np.testing.assert_array_equal(model.classes_, classes)
+
+
+@pytest.mark.parametrize("kind", ["str", "category", object])
+def test_a_series_of_words_is_numbered_and_a_gap_in_it_refused(kind):
+    model, y = BaseEstimator(), pd.Series(["b", "a", "b", None], dtype=kind)
+    np.testing.assert_array_equal(number_labels(model, y[:3], 3, None, True), [1, 0, 1])
+    assert list(model.classes_) == ["a", "b"]
+    with pytest.raises(ValueError, match="NaN"):
+        number_labels(model, y, 4, None, True)

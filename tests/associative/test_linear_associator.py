@@ -29,3 +29,12 @@ def test_pinv_at_any_condition(rng, shape, smallest, unit):
     expected = (np.linalg.pinv(P, 1e-13) @ T).T
     weights = LinearAssociator().fit(P * unit, T).weights_ * unit
     assert_allclose(weights, expected, atol=1e-13 / (smallest or 1) * abs(expected).max() * 100)
+
+
+@pytest.mark.parametrize("likeness", [0, 0.9, 0.999, 0.99999, 1])
+def test_wide_float32_keeps_its_digits_however_alike_two_columns_are(rng, likeness):
+    P, T = (rng.normal(size=(600, n)).astype(np.float32) for n in (150, 2))
+    P[:, 0], P[:, 5] = likeness * P[:, 1] + (1 - likeness) * P[:, 0], 0
+    expected = np.linalg.lstsq(P.astype(float), T, rcond=1e-10)[0].T
+    weights = LinearAssociator().fit(P, T).weights_
+    assert_allclose(weights, expected, atol=1e-5 * abs(expected).max())

@@ -1,5 +1,6 @@
 """Class labels, as every classifier that can be trained in parts reads them."""
 
+import sys
 from collections import defaultdict
 from itertools import count
 from typing import Any
@@ -39,12 +40,15 @@ def class_numbers(model: Any, labels: Array, name: str = "y") -> Array:
 
 def distinct_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     """The checked labels, in no set order, and each row's place among them."""
-    if type(y) is not np.ndarray or y.ndim != 1:
-        y = column_or_1d(y, warn=True)
-    if len(y) != n_rows:
-        raise ValueError(f"X has {n_rows} rows, but y has {len(y)}.")
-    labels, places = _distinct(y)
-    if y.dtype.kind not in "biuU":
+    if type(y) is getattr(sys.modules.get("pandas"), "Series", None) and y.dtype.kind == "O":
+        places, words = y.factorize(use_na_sentinel=False)  # without a Python string for each row
+        labels = column_or_1d(words.to_series())
+    else:
+        is_plain = type(y) is np.ndarray and y.ndim == 1
+        labels, places = _distinct(y if is_plain else column_or_1d(y, warn=True))
+    if len(places) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(places)}.")
+    if labels.dtype.kind not in "biuU":
         assert_all_finite(labels, input_name="y")
         # Twice each, or scikit-learn would warn that they look like the targets of a regression.
         check_classification_targets(labels.repeat(2))
@@ -53,7 +57,11 @@ def distinct_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
 
 def _distinct(y: Array) -> tuple[Array, Array]:
     """Sorting the rows can take longer than a fit."""
-    if y.dtype.kind in "biu" and -len(y) < (low := int(y.min())) <= int(y.max()) < len(y):
+    if (
+        y.dtype.kind in "biu"
+        and len(y)
+        and -len(y) < (low := int(y.min())) <= int(y.max()) < len(y)
+    ):
         steps = np.subtract(y, low, dtype=np.intp, casting="unsafe")
         found = np.bincount(steps) > 0
         return (np.flatnonzero(found) + low).astype(y.dtype), (found.cumsum() - 1).take(steps)

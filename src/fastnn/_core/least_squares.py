@@ -9,7 +9,7 @@ import numpy as np
 from fastnn._core.conversion import Table, in_rows
 from fastnn._core.matrices import cholesky, gram, product
 from fastnn._core.patterns import Patterns
-from fastnn._core.principal import scatter
+from fastnn._core.principal import scatter, scatter_along
 from fastnn._core.threads import Team, interruptible
 from fastnn._core.types import Array
 from fastnn._core.validation import require_memory
@@ -17,16 +17,20 @@ from fastnn._core.validation import require_memory
 # The normal equations lose as many digits as their condition number has.
 WORST_CONDITION = 1e9
 WORST_CONDITION_UNREFINED = 1e5
+WIDE = 100  # columns, from which float32's speed outweighs the passes that correct it
 EPSILON = np.finfo(float).eps
+
+Inputs = tuple[Array, Array, Array, float]
 
 
 class Inverse(NamedTuple):
     apply: Callable[[Array], Array]
     condition: float
+    norm: float = np.inf  # for the matrix scaled to a unit diagonal
 
 
 def least_squares(
-    inputs: tuple[Array, Array, Array, float],
+    inputs: Inputs,
     targets: Array,
     centre: Array,
     sample_weight: Array | None,
@@ -40,7 +44,8 @@ def least_squares(
     X = inputs[0]
     n_rows, size = len(X), X.shape[1] + 1
     tall, width = n_rows >= size, size + len(centre)
-    both = _side_by_side(inputs, targets, centre, sample_weight)
+    problem = inputs, targets, centre, sample_weight
+    both = side_by_side(*problem, np.dtype(float))
     require_room = partial(require_memory, job="The exact solution", remedy="Use ADALINE's 'lms'.")
     require_room(32 * min(n_rows, size) * width)
 
@@ -55,6 +60,9 @@ def least_squares(
         return rows[:, :size], rows[:, size:]
 
     with np.errstate(over="ignore", invalid="ignore"):
+        promising = X.dtype == np.float32 and n_rows > 2 * size > max(2 * WIDE, 8 * len(centre))
+        if promising and (found := _in_float32(side_by_side(*problem, X.dtype), size, team)):
+            return found
         if streamed := n_rows > 8 * size:
             squares, right = np.hsplit(scatter(both, team, size), [size])
         else:
@@ -77,17 +85,36 @@ def least_squares(
     return weights, squares
 
 
-def _side_by_side(
-    inputs: tuple[Array, Array, Array, float], targets: Array, centre: Array, weights: Array | None
+def side_by_side(
+    inputs: Inputs, targets: Array, centre: Array, weights: Array | None, dtype: np.dtype
 ) -> Patterns:
     """The rows (z, t)."""
     X, offset, factor, bias_input = inputs
     return Patterns(
-        Table([X, np.broadcast_to(1.0, (len(X), 1)), targets], np.dtype(float)),
-        np.hstack([offset, 0, centre], dtype=float),
-        np.hstack([factor, bias_input, np.ones(len(centre))], dtype=float),
-        None if weights is None else weights.astype(float),
+        Table([X, np.broadcast_to(1.0, (len(X), 1)), targets], dtype),
+        np.hstack([offset, 0, centre], dtype=dtype),
+        np.hstack([factor, bias_input, np.ones(len(centre))], dtype=dtype),
+        None if weights is None else weights.astype(dtype),
     )
+
+
+def _in_float32(both: Patterns, size: int, team: Team) -> tuple[Array, Array] | None:
+    """None if the problem is too close to singular, or the corrections do not die away."""
+    squares, right = np.hsplit(scatter(both, team, size), [size])
+    in_range = 1e-10 < squares.diagonal().max() < 1e30
+    inverse = in_range and _invert(squares.astype(np.float32), team)
+    if not inverse or not inverse.norm < 1e5:
+        return None
+    weights, lengths = inverse.apply(right).astype(float), np.sqrt(squares.diagonal())[:, None]
+    for _ in range(2):
+        to_errors = np.vstack([-weights, np.eye(weights.shape[1])])
+        correction = inverse.apply(scatter_along(both, to_errors, team)[:, :size].T)
+        weights += correction
+        if (
+            abs(lengths * correction).max(axis=0) <= 1e-3 * abs(lengths * weights).max(axis=0)
+        ).all():
+            return weights.T, squares
+    return None
 
 
 def _invert(squares: Array, team: Team) -> Inverse | None:
@@ -97,11 +124,14 @@ def _invert(squares: Array, team: Team) -> Inverse | None:
     if factor is None:
         return None
     # What random vectors become shows the norms of the matrix and its inverse, at a unit diagonal.
-    probes, lengths = np.random.default_rng(0).standard_normal((len(squares), 8)), lengths + blank
+    probes = np.random.default_rng(0).standard_normal((len(squares), 8), squares.dtype)
+    lengths = lengths + blank
     images = product(squares, probes / lengths, team) / lengths
     sources = factor.solve(probes * lengths) * lengths
-    condition = np.sqrt(np.square(images).sum() * np.square(sources).sum()) / 8
-    return Inverse(factor.solve, condition) if condition < WORST_CONDITION else None
+    own_norm, norm = (np.sqrt(np.square(part).sum() / 8) for part in (images, sources))
+    return (
+        Inverse(factor.solve, own_norm * norm, norm) if own_norm * norm < WORST_CONDITION else None
+    )
 
 
 def _invert_on_range(squares: Array, Z: Array, cutoff: float, team: Team) -> Inverse | None:

@@ -64,10 +64,14 @@ def scan_samples(estimator: Any, X: Array, team: Team, allow_nan: bool = False) 
 
 def record_columns(estimator: Any, X: Any, reset: bool) -> None:
     """Or, without `reset`, check the number and the names of the columns against the record."""
-    unnamed = isinstance(X, np.ndarray) and not hasattr(estimator, "feature_names_in_")
-    if unnamed and reset:
-        estimator.n_features_in_ = X.shape[1]
-    elif not unnamed or X.shape[1] != estimator.n_features_in_:
+    names = getattr(estimator, "feature_names_in_", None)
+    if isinstance(X, np.ndarray):
+        if reset and names is None:
+            estimator.n_features_in_ = X.shape[1]
+        agrees = names is None
+    else:
+        agrees = not reset and names is not None and X.columns.tolist() == list(names)
+    if not agrees or X.shape[1] != estimator.n_features_in_:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 

@@ -6,13 +6,16 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastnn._core.kernels import kernels
+from fastnn._core.least_squares import side_by_side
 from fastnn._core.matrices import product
+from fastnn._core.principal import scatter
 from fastnn._core.threads import serial_blas
 from fastnn._core.types import Array
 from fastnn.feedforward.single_layer import Lesson
 
 MOST_LANCZOS_STEPS = 50
 LANCZOS_TOLERANCE = 1e-4
+NARROW = 64  # columns, up to which the Gram matrix costs less than the passes
 
 
 def largest_square(lesson: Lesson) -> float:
@@ -32,6 +35,12 @@ def max_stable_rate(lesson: Lesson, square: float, gram: Array | None = None) ->
     if not square:
         return np.inf
     dtype, root = lesson.targets.dtype, np.sqrt(square)
+    size = lesson.weights.shape[1] if gram is None else len(gram)
+    if gram is None and size <= NARROW:
+        rows = side_by_side(
+            lesson.inputs, lesson.targets[:, :0], np.zeros(0), lesson.sample_weight, dtype
+        )
+        gram = scatter(rows._replace(gain=(rows.gain / root).astype(dtype)), lesson.team) * square
 
     def multiply(vector: Array) -> Array:
         if gram is None:
@@ -43,7 +52,6 @@ def max_stable_rate(lesson: Lesson, square: float, gram: Array | None = None) ->
         return image / (root * len(lesson.targets))
 
     with serial_blas():
-        size = lesson.weights.shape[1] if gram is None else len(gram)
         eigenvalue = _largest_eigenvalue(multiply, size) * square
     return 1 / eigenvalue if eigenvalue > 0 else np.inf
 
