@@ -19,7 +19,7 @@ def compare(
     radii[::5], radii[1::5] = 0, 1
     assert_twins(
         "kohonen.online_steps", dtype, X, space, gaps, order, prototypes, rates, radii,
-        grid.for_kernel(neighborhood, rate, dtype), (penalty, 0.9, np.zeros(grid.size, dtype)),
+        grid.for_kernel(neighborhood, rate), (penalty, 0.9, np.zeros(grid.size, dtype)),
     )  # fmt: skip
 
 
@@ -57,6 +57,6 @@ def test_sparse_steps(build, dtype, rng, metric):
         assert_twins(
             "kohonen.sparse_steps", dtype, (X.indptr.astype(int), X.indices, X.data),
             metric, rng.integers(30, size=40), rng.normal(0, 0.3, (n_units, 20)).astype(dtype),
-            rates, radii, Grid(1, n_units).for_kernel(NEIGHBORHOODS[i % 3], 0.7, dtype),
+            rates, radii, Grid(1, n_units).for_kernel(NEIGHBORHOODS[i % 3], 0.7),
             (0.2 * (i % 2), 0.9, np.zeros(n_units, dtype)),
         )  # fmt: skip

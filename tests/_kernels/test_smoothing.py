@@ -18,7 +18,7 @@ def test_smoothed_means(build, dtype, rng, team, name, gaps):
         scaling = rng.uniform(0.5, 2, (2, width)) if width % 2 else (None, None)
         arguments = (
             totals, rng.normal(size=sums.shape).astype(dtype), *scaling,
-            grid.for_kernel(name, rng.choice([0, 0.7, 1]), float), rng.choice([0, 1, 2.3]), team,
+            grid.for_kernel(name, rng.choice([0, 0.7, 1])), rng.choice([0, 1, 2.3]), team,
         )  # fmt: skip
         found = kernels("smoothing", float).smoothed_means(*arguments)
         assert_close(found, smoothed_means(*arguments), dtype)

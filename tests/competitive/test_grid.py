@@ -37,6 +37,6 @@ def test_edges_and_smoothing_follow_the_positions(grid, rng, team):
     for radius in 1e-3, 0.6, 1, np.sqrt(3), 2:
         bell, disc = np.exp(-((apart / radius) ** 2) / 2), apart < radius + 1e-9
         for name, h in ("gaussian", bell), ("bubble", disc):
-            neighborhood = grid.for_kernel(name, 1, float)
+            neighborhood = grid.for_kernel(name, 1)
             means = smoothed_means(totals, before, None, None, neighborhood, radius, team)
             assert_allclose(means, h @ totals[:, :3] / (h @ totals[:, 3:4]))

@@ -64,9 +64,9 @@ class Grid:
         pairs = np.sort(low * self.size + high)  # a narrow torus has some twice
         return np.array(np.divmod(pairs[np.diff(pairs, prepend=0) > 0], self.size))
 
-    def for_kernel(self, neighborhood: str, neighbor_rate: float, dtype: Any) -> tuple[Any, ...]:
-        kind, places = NEIGHBORHOODS.index(neighborhood), self.places.astype(dtype)
-        return kind, neighbor_rate, *self.periods, self.row_spacing_squared, places
+    def for_kernel(self, neighborhood: str, neighbor_rate: float) -> tuple[Any, ...]:
+        kind, shape = NEIGHBORHOODS.index(neighborhood), (self.n_rows, self.n_columns)
+        return kind, neighbor_rate, *self.periods, self.row_spacing_squared, *shape
 
 
 @lru_cache(maxsize=4)

@@ -133,7 +133,7 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def _count_units(self) -> int: ...
 
     @abstractmethod
-    def _neighborhood(self, dtype: Any) -> tuple[tuple[Any, ...], Any]:
+    def _neighborhood(self) -> tuple[tuple[Any, ...], Any]:
         """The neighbourhood as the kernels take it, and the schedule of its radius."""
 
     def _revive(self, rows: Rows, wins: Array) -> None:
@@ -174,10 +174,8 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         smoothed_means, weight = kernels("smoothing", float).smoothed_means, rows.weight
         while True:
             space, prototypes = self._state(rows.dtype)
-            totals, (neighborhood, radius) = (
-                rows.totals(space, prototypes),
-                self._neighborhood(float),
-            )
+            totals = rows.totals(space, prototypes)
+            neighborhood, radius = self._neighborhood()
             scaling = (None if part is None else part.astype(float) for part in space[1:3])
             radius = value_in_epoch(self, radius, rows.team)
             self.prototypes_ = smoothed_means(
@@ -191,7 +189,7 @@ class KohonenNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             space, prototypes = self._state(rows.dtype)
             steps, dtype, size = rows.stepper(space)
             moving, wins = space.enter(prototypes).astype(dtype), np.zeros(len(prototypes))
-            neighborhood, radius = self._neighborhood(dtype)
+            neighborhood, radius = self._neighborhood()
             zoom = space.zoom * (space.zoom if space.metric == DOT else 1)
             biases = check_shaped("biases_", self.biases_, wins.shape, float)
             biases = (biases * zoom * bool(self.conscience)).astype(dtype)

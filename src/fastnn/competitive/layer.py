@@ -135,8 +135,8 @@ class CompetitiveLayer(ClusterMixin, KohonenNetwork):
         size = max(8 * self.n_units, min(2**19 // rows.shape[1], 4096))
         return Sample.draw(rows, size, self.rng_, self.metric)
 
-    def _neighborhood(self, dtype: Any) -> tuple[tuple[Any, ...], Any]:
-        return Grid(1, self.n_units).for_kernel("bubble", 0, dtype), 0
+    def _neighborhood(self) -> tuple[tuple[Any, ...], Any]:
+        return Grid(1, self.n_units).for_kernel("bubble", 0), 0
 
     def _revive(self, rows: Rows, wins: Array) -> None:
         if wins.all() or not isinstance(self.init, str) or self.metric == "dot":

@@ -74,6 +74,8 @@ class Rows:
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """At most `size` dense rows and their weights, which together stand for all the rows."""
         n_rows, weights = self.shape[0], self.weights
+        if weights is None and n_rows <= size and isinstance(self.X, np.ndarray):
+            return self.X, np.full(n_rows, 1 / n_rows)
         if weights is None:
             index = np.arange(n_rows) if n_rows <= size else rng.choice(n_rows, size, replace=False)
         elif np.count_nonzero(weights) <= size:

@@ -216,5 +216,5 @@ class SelfOrganizingMap(MapReadings):
         last = LAST_RADIUS[self.neighborhood]
         return last * max(max(self.shape_) / 2, 1), last
 
-    def _neighborhood(self, dtype: Any) -> tuple[tuple[Any, ...], Any]:
-        return self._grid().for_kernel(self.neighborhood, self.neighbor_rate, dtype), self._radius()
+    def _neighborhood(self) -> tuple[tuple[Any, ...], Any]:
+        return self._grid().for_kernel(self.neighborhood, self.neighbor_rate), self._radius()

@@ -12,7 +12,9 @@ GAUSSIAN, BUBBLE, MEXICAN_HAT = range(3)
 
 
 def squared_steps(neighborhood: Any, unit: int) -> Array:
-    _, _, *periods, row_spacing_squared, places = neighborhood
+    _, _, *periods, row_spacing_squared, n_rows, n_columns = neighborhood
+    rows, columns = np.divmod(np.arange(n_rows * n_columns), n_columns)
+    places = np.array([columns + (row_spacing_squared != 1) * (rows % 2) / 2, rows])
     steps = np.abs(places.T - places[:, unit])
     return np.minimum(steps, periods - steps) ** 2 @ [1, row_spacing_squared]
 

@@ -1,12 +1,13 @@
 """One step of the online Kohonen rule: its winner, and how hard it pulls each unit."""
 
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t
 
 from fastnn._kernels.common.functions cimport vexp
-from fastnn._kernels.competitive.distances cimport COSINE, DOT, EUCLIDEAN, Rows, first_least
+from fastnn._kernels.competitive.distances cimport COSINE, DOT, EUCLIDEAN, Rows, find_least
 from fastnn._kernels.primitives.integers cimport bits_equal
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, REAL_BITS, equal, less, load, real, splat, store, vabs, vec, vmax, vmin, vsqrt, where,
+    LANES, REAL_BITS, less, load, real, splat, store, vec, vmax, vmin, vsqrt, where,
 )
 
 cdef enum:  # in the order of fastnn.competitive.grid.NEIGHBORHOODS
@@ -16,11 +17,11 @@ cdef enum:  # in the order of fastnn.competitive.grid.NEIGHBORHOODS
 cdef struct Neighborhood:
     int kind
     real neighbor_rate, column_period, row_period, row_spacing_squared
+    Py_ssize_t n_rows, n_columns
 
 
 cdef inline Neighborhood make_neighborhood(values) except *:
-    """From (kind, neighbor_rate, column period, row period, squared row spacing, ...)."""
-    return Neighborhood(values[0], values[1], values[2], values[3], values[4])
+    return Neighborhood(values[0], values[1], values[2], values[3], values[4], values[5], values[6])
 
 
 cdef struct Training:
@@ -34,12 +35,16 @@ cdef struct Training:
     Py_ssize_t n_steps, n_units, lanes, block, chunk_units
     bint gaps
     real penalty, decay
-    # For each unit: its prototype, place on the grid, bias and net cost.
+    # For each unit: its prototype, bias and net cost.
     real* panels
-    real* columns
-    real* grid_rows
     real* biases
     real* costs
+    # Squared distances on the grid: for 0, 1, ... rows down; for -n_columns, ... columns across;
+    # on hexagons, for half a column more. Then the same in the step's radii, and their Gaussians.
+    real* steps
+    real* aparts
+    real* bells
+    Py_ssize_t n_profiled
     # The block that has been decided but not applied: its rows, and each unit's rate at each step.
     real* past
     real* pulls
@@ -52,23 +57,33 @@ cdef struct Training:
     Py_ssize_t first, n_present, n_measured
 
 
+cdef inline double wrapped(double steps, double period) noexcept nogil:
+    """The square of the shorter way round."""
+    return min(fabs(steps), period - fabs(steps)) ** 2
+
+
 cdef inline void take_step(Training* t, Py_ssize_t i) noexcept nogil:
     """Decide step i of the block, keeping the later rows' measures up to date."""
+    draw_profiles(t, t.radii[t.first + i])
     cdef Py_ssize_t winner = compete(t, i)
     cdef const real* measures = t.costs if t.rows.metric == COSINE else t.table + i * t.lanes
     t.winners[t.first + i], t.measures[t.first + i] = winner, measures[winner]
     if t.penalty:
         weigh_on_conscience(t, winner)
     spread(t, i, winner)
+    if i + 1 < t.n_measured:
+        follow(t, i)
 
 
 cdef inline Py_ssize_t compete(Training* t, Py_ssize_t i) noexcept nogil:
     """The unit with the least distance less bias. For the cosine, `costs` get the measures."""
     cdef Py_ssize_t unit = 0, lanes = t.lanes
     cdef real* net = t.pulls + i * lanes
-    cdef vec cost, length
+    cdef const real* measures = t.table + i * lanes
+    cdef const real* biases = t.biases
+    cdef vec cost, length, least = splat(INFINITY)
     while unit < lanes:
-        cost = load(t.table + i * lanes + unit)
+        cost = load(measures + unit)
         if t.rows.metric == COSINE:
             length = vsqrt(vmax(load(t.table + t.n_present * lanes + unit), splat(1e-30)))
             cost = (cost - (splat(1) - length) * (splat(1) - length)) / length
@@ -76,9 +91,11 @@ cdef inline Py_ssize_t compete(Training* t, Py_ssize_t i) noexcept nogil:
             cost *= splat(0.5)
         elif t.rows.metric == EUCLIDEAN and t.penalty:
             cost = vsqrt(vmax(cost, splat(0)))
-        store(net + unit, cost - load(t.biases + unit))
+        cost -= load(biases + unit)
+        store(net + unit, cost)
+        least = vmin(cost, least)
         unit += LANES
-    return first_least(net, t.n_units)
+    return find_least(net, t.n_units, least)
 
 
 cdef inline void weigh_on_conscience(Training* t, Py_ssize_t winner) noexcept nogil:
@@ -89,40 +106,65 @@ cdef inline void weigh_on_conscience(Training* t, Py_ssize_t winner) noexcept no
     t.biases[winner] = lowered
 
 
-cdef inline void spread(Training* t, Py_ssize_t i, Py_ssize_t winner) noexcept nogil:
-    """Set every unit's pull at step i, and follow the move in the table."""
+cdef inline void draw_profiles(const Training* t, real radius) noexcept nogil:
+    """A Gaussian is the product of one along each axis. Neither waits for the winner."""
     cdef Neighborhood n = t.neighborhood
-    cdef Py_ssize_t later, unit = 0, lanes = t.lanes, n_measured = t.n_measured
-    cdef real rate = t.rates[t.first + i], radius = t.radii[t.first + i]
-    cdef real square = max(radius * radius, <real>1e-12)
+    cdef vec apart, inverse = splat(1 / max(radius * radius, <real>1e-12))
+    cdef Py_ssize_t j = 0
+    while j < t.n_profiled:
+        apart = load(t.steps + j) * inverse
+        store(t.aparts + j, apart)
+        store(t.bells + j, splat(1) if n.kind == BUBBLE else vexp(splat(-0.5) * apart))
+        j += LANES
+
+
+cdef inline void spread(const Training* t, Py_ssize_t i, Py_ssize_t winner) noexcept nogil:
+    """Set every unit's pull at step i."""
+    cdef Neighborhood n = t.neighborhood
+    cdef Py_ssize_t row, down, across, j, top = <unsigned int>winner // <unsigned int>n.n_columns
+    cdef Py_ssize_t left = n.n_rows + n.n_columns - (winner - top * n.n_columns)
+    cdef Py_ssize_t aside = 0 if n.row_spacing_squared == 1 else 2 * n.n_columns - top % 2
+    cdef real* pulls = t.pulls + i * t.lanes
+    cdef const real* own = t.table + i * t.lanes
+    cdef const real* aparts = t.aparts
+    cdef const real* bells = t.bells
+    cdef real rate = t.rates[t.first + i]
+    cdef vec apart, pull, height, rival = splat(4 * own[winner])
     # Beyond this, a Gaussian is below the precision.
-    cdef vec reach = splat(square * (1.000001 if n.kind == BUBBLE else 2.5 * REAL_BITS / 2))
-    cdef vec column = splat(t.columns[winner]), row = splat(t.grid_rows[winner])
-    cdef vec inverse = splat(1 / square), rival = splat(4 * t.table[i * lanes + winner])
-    cdef const real* between = t.between + i * (t.block + 1)
-    cdef real* table = t.table
-    cdef vec across, down, apart, pull, own, kept, shortcut
-    while unit < lanes:
-        across, down = vabs(load(t.columns + unit) - column), vabs(load(t.grid_rows + unit) - row)
-        across = vmin(across, splat(n.column_period) - across)
-        down = vmin(down, splat(n.row_period) - down)
-        apart = across * across + splat(n.row_spacing_squared) * down * down
-        pull = where(less(apart, reach), splat(rate * n.neighbor_rate), splat(0))
-        if bits_equal(vmax(apart, reach), apart) != (1U << LANES) - 1:
-            own = load(table + i * lanes + unit)
-            if n.kind != BUBBLE:
-                pull *= vexp(splat(-0.5) * apart * inverse)
+    cdef vec reach = splat(1.000001 if n.kind == BUBBLE else 2.5 * REAL_BITS / 2)
+    for row in range(n.n_rows):  # each writes over what the last wrote beyond its end
+        down, j = max(row - top, top - row), 0
+        across = left + (down & 1) * aside
+        height = splat(rate * n.neighbor_rate) * splat(bells[down])
+        while j < n.n_columns:
+            apart = load(aparts + across + j) + splat(aparts[down])
+            pull = load(bells + across + j) * height
             if n.kind == MEXICAN_HAT:
-                pull *= splat(1) - apart * inverse
-                pull = where(less(own, rival), pull, vmax(pull, splat(0)))
-            pull = where(equal(apart, splat(0)), splat(rate), pull)
+                pull *= splat(1) - apart
+                pull = where(less(load(own + j), rival), pull, vmax(pull, splat(0)))
+            store(pulls + j, where(less(apart, reach), pull, splat(0)))
+            j += LANES
+        pulls, own = pulls + n.n_columns, own + n.n_columns
+    store(pulls, splat(0))
+    pulls[winner - t.n_units] = rate
+
+
+cdef inline void follow(const Training* t, Py_ssize_t i) noexcept nogil:
+    """Bring the later rows' measures up to date with the pulls of step i."""
+    cdef Py_ssize_t later, unit = 0, lanes = t.lanes, n_measured = t.n_measured
+    cdef const real* between = t.between + i * (t.block + 1)
+    cdef const real* pulls = t.pulls + i * lanes
+    cdef real* table = t.table
+    cdef vec pull, kept, shortcut, bends = splat(t.rows.metric != DOT)
+    while unit < lanes:
+        pull = load(pulls + unit)
+        if bits_equal(pull, splat(0)) != (1U << LANES) - 1:
             kept = splat(1) - pull
-            shortcut = splat(0) if t.rows.metric == DOT else pull * kept * own
+            shortcut = bends * pull * kept * load(table + i * lanes + unit)
             for later in range(i + 1, n_measured):
                 store(
                     table + later * lanes + unit,
                     kept * load(table + later * lanes + unit)
                     + (pull * splat(between[later]) - shortcut),
                 )
-        store(t.pulls + i * lanes + unit, pull)
         unit += LANES

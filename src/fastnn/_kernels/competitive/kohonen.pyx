@@ -16,7 +16,9 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from fastnn._kernels.common.products cimport Matrix, copy_matrix, matrix
-from fastnn._kernels.competitive.competition cimport Training, make_neighborhood, take_step
+from fastnn._kernels.competitive.competition cimport (
+    Neighborhood, Training, make_neighborhood, take_step, wrapped,
+)
 from fastnn._kernels.competitive.distances cimport (
     COSINE, EUCLIDEAN, MANHATTAN, Rows, Table, aligned, copy_row, fill_panels, make_rows,
     measure, prefetch_row, read_panels, tabulate,
@@ -28,8 +30,8 @@ from fastnn._kernels.competitive.movers cimport (
 from fastnn._kernels.competitive.scattered cimport Scattered, train_scattered
 from fastnn._kernels.primitives.integers cimport bits_equal
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, equal, load, padded, real, real_dtype, rescale, specialized_void, splat, store,
-    vec, where,
+    LANES, ceil_div, equal, load, padded, prefetch, real, real_dtype, rescale, specialized_void,
+    splat, store, vec, where,
 )
 from fastnn._kernels.team cimport Team, Worker, interrupted
 
@@ -45,12 +47,12 @@ def online_steps(
 ):
     """Present the rows in `order`, each with its rate and radius: w += rate h (x - w).
 
-    `neighborhood` is (kind, neighbor_rate, column period, row period, squared row spacing, the
-    units' columns and rows), and `conscience` is (penalty, decay, biases). X may have `gaps` of
-    NaN. Returns each step's winner and its measure.
+    `neighborhood` is (kind, neighbor_rate, column period, row period, squared row spacing, rows,
+    columns), and `conscience` is (penalty, decay, biases). X may have `gaps` of NaN. Returns
+    each step's winner and its measure.
     """
     cdef Training t
-    cdef Py_ssize_t width = X.shape[1], n_units = prototypes.shape[0]
+    cdef Py_ssize_t i, width = X.shape[1], n_units = prototypes.shape[0]
     t.rows, t.gaps = make_rows(X, space), gaps
     t.block = 8 * min(ceil_div(min(width, padded(n_units)), 43), LONGEST_BLOCK // 8)
     if gaps or t.rows.metric == MANHATTAN or width < 4:
@@ -70,6 +72,10 @@ def online_steps(
         else:
             while next_block(&t):
                 team.run(advance_chunk, &t, ceil_div(n_units, t.chunk_units) + 1, cost, 0)
+                # Cache lines that another core holds come faster all at once than step by step.
+                memset(t.pulls, 0, t.block * t.lanes * sizeof(real))
+                for i in range(t.block * t.lanes // LANES):
+                    prefetch(t.table + i * LANES)
                 decide(&t)
         read_panels(&prototypes[0, 0], t.panels, n_units, width)
     return results(&t, owned, conscience)
@@ -109,29 +115,35 @@ cdef tuple set_up(
     const real[::1] radii, neighborhood, conscience,
 ):
     """Given `rows` and `block`, fill in the rest. Returns the arrays that hold the memory."""
-    cdef Py_ssize_t unit, width = t.rows.width, lanes = padded(n_units)
+    cdef Py_ssize_t i, unit, width = t.rows.width, lanes = padded(n_units)
+    cdef Neighborhood n = make_neighborhood(neighborhood)
+    t.neighborhood = n
+    t.n_profiled = n.n_rows + n.n_columns * (2 if n.row_spacing_squared == 1 else 4)
+    cdef Py_ssize_t profile = padded(t.n_profiled) + LANES
     owned = np.empty(len(order), np.int32), np.empty(len(order), real_dtype()), np.zeros(
-        (width + 5 + 2 * t.block) * lanes + (t.block + 1) * (2 * width + t.block) + LANES,
+        (width + 3 + 2 * t.block) * lanes + (t.block + 1) * (2 * width + t.block) + 3 * profile
+        + 3 * LANES,
         real_dtype(),
     )
     cdef int32_t[::1] winners = owned[0]
     cdef real[::1] measures = owned[1], memory = owned[2], biases = conscience[2]
-    cdef const real[:, ::1] places = neighborhood[5]
-    t.neighborhood = make_neighborhood(neighborhood)
     t.order, t.rates, t.radii, t.n_steps = &order[0], &rates[0], &radii[0], len(order)
     t.winners, t.measures, t.n_units, t.lanes = &winners[0], &measures[0], n_units, lanes
     t.penalty, t.decay, t.first, t.n_present = conscience[0], conscience[1], 0, 0
 
     t.panels = <real*>aligned(&memory[0])
-    t.columns = t.panels + lanes * width
-    t.grid_rows, t.biases, t.costs = t.columns + lanes, t.columns + 2 * lanes, t.columns + 3 * lanes
-    t.pulls = t.costs + lanes
-    t.table = t.pulls + t.block * lanes
+    t.biases = t.panels + lanes * width
+    t.costs, t.steps = t.biases + lanes, t.biases + 2 * lanes
+    t.aparts, t.bells, t.pulls = t.steps + profile, t.steps + 2 * profile, t.steps + 3 * profile
+    t.table = t.pulls + t.block * lanes + LANES
     t.past = t.table + (t.block + 1) * lanes
     t.present = t.past + (t.block + 1) * width
     t.between = t.present + (t.block + 1) * width
-    for unit in range(n_units):
-        t.columns[unit], t.grid_rows[unit] = places[0, unit], places[1, unit]
+    for i in range(n.n_rows):
+        t.steps[i] = n.row_spacing_squared * wrapped(i, n.row_period)
+    for i in range(t.n_profiled - n.n_rows):
+        across = i % (2 * n.n_columns) - n.n_columns + 0.5 * (i >= 2 * n.n_columns)
+        t.steps[n.n_rows + i] = wrapped(across, n.column_period)
     for unit in range(lanes):
         t.biases[unit] = biases[unit] if unit < n_units else -INFINITY
     return owned

@@ -7,11 +7,13 @@ for even and one for odd rows apart. The bubble has one for each number of rows 
 
 import numpy as np
 
-from libc.math cimport exp, fabs
+from libc.math cimport exp
 from libc.string cimport memcpy, memset
 
 from fastnn._kernels.common.products cimport Matrix, matrix, multiply_add
-from fastnn._kernels.competitive.competition cimport GAUSSIAN, Neighborhood, make_neighborhood
+from fastnn._kernels.competitive.competition cimport (
+    GAUSSIAN, Neighborhood, make_neighborhood, wrapped,
+)
 from fastnn._kernels.primitives.vectors cimport (
     LANES, add_scaled, ceil_div, copy_vector, load_upto, optional, padded, real, splat, store, vec,
 )
@@ -50,15 +52,13 @@ def smoothed_means(
     cdef const unsigned char[:, ::1] before = prototypes.view(np.uint8)
     cdef unsigned char[:, ::1] after = means.view(np.uint8)
     cdef Py_ssize_t n_units = len(totals), width = prototypes.shape[1]
-    cdef const real[:, ::1] places = neighborhood[5]
-    cdef Py_ssize_t n_columns = 1 + <Py_ssize_t>places[0, n_units - 1]
     cdef bint gaps = totals.shape[1] > width + 2
     cdef Smoothing job
     job.neighborhood, job.square = make_neighborhood(neighborhood), min(max(radius, 1e-6), 1e9) ** 2
     job.totals, job.offset, job.factor = &totals[0, 0], optional(offset), optional(factor)
     job.before, job.after = <const char*>&before[0, 0], <char*>&after[0, 0]
-    job.n_rows, job.n_columns, job.width = n_units // n_columns, n_columns, width
-    job.n_totals, job.itemsize = totals.shape[1], prototypes.itemsize
+    job.n_rows, job.n_columns = job.neighborhood.n_rows, job.neighborhood.n_columns
+    job.width, job.n_totals, job.itemsize = width, totals.shape[1], prototypes.itemsize
     job.gaps, job.slab_width = gaps, SLAB // 2 if gaps else SLAB - 1
     cdef Py_ssize_t sides = job.n_rows + job.n_columns
     with nogil:
@@ -132,11 +132,6 @@ cdef void add_neighbors(
             if term:
                 start = term * line
                 add_scaled(out + start, out + start, n.neighbor_rate, lines, (rows - term) * line)
-
-
-cdef inline double wrapped(double steps, double period) noexcept nogil:
-    """The square of the shorter way round."""
-    return min(fabs(steps), period - fabs(steps)) ** 2
 
 
 cdef inline double weight(const Smoothing* job, double apart) noexcept nogil:
