@@ -16,7 +16,7 @@ from fastnn._kernels.primitives.integers cimport (
 )
 from fastnn._kernels.primitives.vectors cimport (
     LANES, REAL_BITS, VECTOR_BYTES, add_scaled, ceil_div, load, load_upto, prefetch, real,
-    specialized_void, splat, vec, vmax,
+    splat, vec, vmax,
 )
 
 cdef enum:
@@ -123,7 +123,7 @@ cdef inline void lay_out_workspace(Workspace* w, const Screen* s, void* memory) 
     w.pairs = <ivec*>memory
     w.least = w.pairs + BLOCK // INT_LANES * s.n_pairs
     w.scores = w.least + BLOCK // INT_LANES
-    w.passed = <Passed*>(w.scores + (s.n_units + 7) * (BLOCK // INT_LANES))
+    w.passed = <Passed*>(w.scores + (s.n_units + 3) * (BLOCK // INT_LANES))
     w.biases = <int32_t*>(w.passed + s.n_units + 1)
 
 
@@ -172,49 +172,46 @@ cdef inline double round_block(const Screen* s, Workspace* w, uint32_t finite) n
     return radius * s.radius / REACH / REACH
 
 
-cdef inline specialized_void _score_units(
-    const Screen* s, const Workspace* w, Py_ssize_t vector, Py_ssize_t first, Py_ssize_t end,
-    int height, const char* ahead,
+cdef inline void _score_units(
+    const Screen* s, const Workspace* w, Py_ssize_t vector, const char* ahead
 ) noexcept nogil:
-    """The scores of two vectors of rows, `height` units at a time."""
-    cdef ivec[8][2] sums
+    """The scores of two vectors of rows, four units at a time."""
+    cdef ivec[4][2] sums
     cdef ivec[2] least
     cdef ivec unit_pair
-    cdef Py_ssize_t pair, step = s.n_pairs, n_pairs = ceil_div(s.width, 2)
-    cdef Py_ssize_t stride = 2 * BLOCK * sizeof(real) // max((end - first) // height, 1) + 1
+    cdef Py_ssize_t pair, first = 0, end = s.n_units, step = s.n_pairs
+    cdef Py_ssize_t n_pairs = ceil_div(s.width, 2)
+    cdef Py_ssize_t stride = 2 * BLOCK * sizeof(real) // ceil_div(end, 4) + 1
     cdef const ivec* pairs = w.pairs + vector * step
     cdef const int16_t* units
     cdef const int32_t* biases = w.biases
     cdef ivec* scores = w.scores + vector
     cdef int i, v
-    least[0], least[1] = w.least[vector], w.least[vector + 1]
+    least[0] = least[1] = isplat(INT32_MAX)
     while first < end:
         units = <int16_t*>(s.pairs + first // INT_LANES * step) + 2 * (first % INT_LANES)
-        for i in range(height):
+        for i in range(4):
             sums[i][0] = sums[i][1] = isplat(biases[first + i])
         for pair in range(n_pairs):
             prefetch(ahead)
             ahead += stride
-            for i in range(height):
+            for i in range(4):
                 unit_pair = isplat_pair(units + 2 * (pair * INT_LANES + i))
                 for v in range(2):
                     sums[i][v] += pair_products(unit_pair, pairs[v * step + pair])
-        for i in range(height):
+        for i in range(4):
             for v in range(2):
                 scores[(first + i) * (BLOCK // INT_LANES) + v] = sums[i][v]
                 least[v] = imin(least[v], sums[i][v])
-        first += height
+        first += 4
     w.least[vector], w.least[vector + 1] = least[0], least[1]
 
 
 cdef inline void score_block(const Screen* s, const Workspace* w, const real* ahead) noexcept nogil:
     """Meanwhile the next block's rows, which begin at `ahead`, are fetched from memory."""
-    cdef Py_ssize_t vector, tall = (s.n_units + 3) // 8 * 8 if VECTOR_BYTES == 64 else 0
-    for vector in range(BLOCK // INT_LANES):
-        w.least[vector] = isplat(INT32_MAX)
+    cdef Py_ssize_t vector
     for vector in range(BLOCK // INT_LANES // 2):
-        _score_units(s, w, 2 * vector, 0, tall, 8, <const char*>ahead)
-        _score_units(s, w, 2 * vector, tall, s.n_units, 4, <const char*>ahead)
+        _score_units(s, w, 2 * vector, <const char*>ahead)
 
 
 cdef inline double score_margin(Py_ssize_t width) noexcept nogil:

@@ -16,7 +16,7 @@ from fastnn._kernels.primitives.integers cimport (
     INT_LANES, bits_below, imin, isplat, ivec, lowest_bit,
 )
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, load, padded, real, specialized_void, splat, store, vmax, vsqrt,
+    LANES, load, padded, real, specialized_void, splat, store, vmax, vsqrt,
 )
 
 
@@ -30,32 +30,14 @@ cdef inline ivec _second_least(const ivec* scores, Py_ssize_t n_units) noexcept 
     return second
 
 
-cdef inline uint32_t _passing(const ivec* scores, int n_units, const ivec* limits) noexcept nogil:
-    """The rows for which any of these units has a score below the limit."""
-    cdef uint32_t rows = 0
-    cdef ivec least
-    cdef int unit, v
-    for v in range(BLOCK // INT_LANES):
-        least = scores[v]
-        for unit in range(1, n_units):
-            least = imin(least, scores[unit * (BLOCK // INT_LANES) + v])
-        rows |= bits_below(least, limits[v]) << v * INT_LANES
-    return rows
-
-
 cdef inline specialized_void screen_block(
     const Screen* s, void* memory, const real* x, Py_ssize_t n_rows, const real* ahead, int k,
     int32_t* units, real* measures,
 ) noexcept nogil:
     """The k (1 or 2) nearest units of up to BLOCK rows. A row with NaN is left as it was."""
     cdef Workspace w
-    cdef Py_ssize_t v, first, unit, n_vectors = ceil_div(s.width, LANES)
+    cdef Py_ssize_t v, unit
     lay_out_workspace(&w, s, memory)
-    if s.n_units * (n_vectors + 24) < 5 * n_vectors + 30:  # measuring all costs less than rounding
-        for unit in range(s.n_units):
-            w.passed[unit] = Passed(unit, <uint32_t>-1 >> BLOCK - n_rows)
-        _visit(s, w.passed, w.passed + s.n_units, x, k, units, measures)
-        return
     cdef uint32_t rows, finite = find_squares(s, &w, x, n_rows)
     if not finite:
         return
@@ -65,16 +47,17 @@ cdef inline specialized_void screen_block(
     # Which units pass is unpredictable, so they are listed, and then visited, without branches.
     cdef int32_t margin = <int32_t>min(score_margin(s.width) + 1, INT32_MAX)
     cdef ivec[8] limits
+    cdef const ivec* scores
     cdef Passed* end = w.passed
     for v in range(BLOCK // INT_LANES):
         limits[v] = w.least[v] if k == 1 else _second_least(w.scores + v, s.n_units)
         limits[v] = imin(limits[v], isplat(INT32_MAX - margin)) + isplat(margin)
-    for first in range(0, s.n_units, 8):  # of many units, most groups have none that passes
-        if s.n_units < 256 or _passing(w.scores + first * (BLOCK // INT_LANES), 8, limits):
-            for unit in range(first, min(first + 8, s.n_units)):
-                rows = _passing(w.scores + unit * (BLOCK // INT_LANES), 1, limits) & finite
-                end[0] = Passed(unit, rows)
-                end += rows != 0
+    for unit in range(s.n_units):
+        rows, scores = 0, w.scores + unit * (BLOCK // INT_LANES)
+        for v in range(BLOCK // INT_LANES):
+            rows |= bits_below(scores[v], limits[v]) << v * INT_LANES
+        end[0] = Passed(unit, rows & finite)
+        end += (rows & finite) != 0
     _visit(s, w.passed, end, x, k, units, measures)
 
 

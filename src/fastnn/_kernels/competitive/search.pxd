@@ -37,7 +37,8 @@ cdef inline object choose_way(Search* s):
     cdef Py_ssize_t width = s.rows.width
     # Cycles for a row, as measured.
     cdef double narrow = s.n_units * (width + 2.0) / LANES + width
-    s.way = NARROW if narrow < 50 + s.n_units * (0.35 + width / 64.0) else TABLE
+    cdef bint few = s.n_units <= max(LANES // 2, 4)
+    s.way = NARROW if few or narrow < 50 + s.n_units * (0.35 + width / 64.0) else TABLE
     if s.way == NARROW or s.rows.metric == MANHATTAN:
         return None
     memory = PyBytes_FromStringAndSize(NULL, screen_bytes(s.n_units, width))
@@ -156,7 +157,7 @@ cdef inline specialized_void _measure_four(
 cdef inline void _try_units(
     const Search* s, const real* panel, int32_t* units, real* measures
 ) noexcept nogil:
-    """For few units and columns: a panel of rows, which lie across the lanes, tries every unit."""
+    """For few units or columns: a panel of rows, which lie across the lanes, tries every unit."""
     cdef vec best = splat(INFINITY), next_best = best, first = splat(0), second = first
     cdef vec unit = splat(0), found
     cdef vec[4] sums

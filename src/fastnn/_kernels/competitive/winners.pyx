@@ -74,6 +74,8 @@ def least_in_groups(
 ):
     """For each row, its least measure to the units between each two `edges`."""
     cdef Py_ssize_t group, n_groups = len(edges) - 1
+    if n_groups == len(prototypes):
+        return all_measures(X, space, prototypes, team)
     measures = np.empty((len(X), n_groups), real_dtype())
     cdef real[:, ::1] view = measures
     cdef unsigned char[::1] memory = np.empty(n_groups * sizeof(Search), np.uint8)
