@@ -1,14 +1,12 @@
 """The fields of many states of a Hopfield network, a block of states at a time."""
 
-from libc.stdint cimport INT16_MAX, int8_t, int16_t, int32_t, uint64_t
+from libc.stdint cimport int8_t, uint64_t
 from libc.string cimport memset
 
 from fastnn._kernels.associative.couplings cimport (
     PANEL_BYTES, REALS, Table, add_table_product, make_table,
 )
-from fastnn._kernels.associative.signs cimport (
-    add_combinations, bit_of, pack, pack_rows, pack_strip, sign_products,
-)
+from fastnn._kernels.associative.signs cimport bit_of, pack, pack_rows, pack_strip, sign_products
 from fastnn._kernels.common.buffers cimport data_of
 from fastnn._kernels.common.products cimport Matrix, matrix, multiply_add, transposed
 from fastnn._kernels.primitives.vectors cimport LANES, ceil_div, padded, real
@@ -40,7 +38,7 @@ cdef inline Network make_network(network) except *:
 cdef struct Block:
     Py_ssize_t first, rows
     Matrix overlaps  # s F', or the states as reals if there is no factor
-    Matrix fields  # its rows have room for whole groups of 64
+    Matrix fields  # its rows have a vector to spare
     void* spare  # 8 bytes a neuron
 
 
@@ -129,25 +127,12 @@ cdef inline void visit_block(void* argument, Py_ssize_t chunk, Worker* worker) n
 
 cdef inline void find_fields(const Batch* batch, Block* block, Worker* worker) noexcept nogil:
     cdef Network network = batch.network
-    cdef Py_ssize_t row, i, n = network.n, k = network.rank
+    cdef Py_ssize_t row, i, n = network.n
     cdef Matrix fields = block.fields
     cdef const int8_t* states = batch.states + block.first * n
-    cdef const real* overlaps = block.overlaps.data
-    cdef int16_t* shorts = <int16_t*>(overlaps + fields.rows * fields.row_step)
     for row in range(fields.rows):
         for i in range(fields.columns):
             fields.data[row * fields.row_step + i] = (
                 network.shift[i] * states[row * n + i] + network.bias[i]
             )
-    if batch.packed and n <= INT16_MAX:
-        for row in range(fields.rows):
-            for i in range(k):
-                shorts[row * (k + k % 2) + i] = <int16_t>overlaps[row * k + i]
-            shorts[row * (k + k % 2) + k] = 0
-        add_combinations(
-            fields, shorts, <int8_t*>network.factor.data, k, n, <int32_t*>worker.scratch, worker
-        )
-    else:
-        add_table_product(
-            fields, block.overlaps, &network.factor, 0, <real*>worker.scratch, worker
-        )
+    add_table_product(fields, block.overlaps, &network.factor, 0, <real*>worker.scratch, worker)

@@ -1,21 +1,14 @@
 """Exact products with rows of +1 and -1. As bits, their dot products count the bits that differ."""
 
-from libc.stdint cimport int8_t, int16_t, int32_t, uint16_t, uint64_t
+from libc.stdint cimport int8_t, uint64_t
 from libc.string cimport memcpy
 
 from fastnn._kernels.common.buffers cimport data_of
 from fastnn._kernels.common.products cimport Matrix
 from fastnn._kernels.common.views cimport at
-from fastnn._kernels.primitives.integers cimport (
-    INT_LANES, count_bits, isplat, isplat_pair, ivec, pair_products,
-)
-from fastnn._kernels.primitives.vectors cimport ceil_div, prefetch, real, specialized_void
-from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
-
-cdef enum:
-    PANEL_WIDTH = 128
-    PANEL_PAIRS = 64
-    TILE_ROWS = 5
+from fastnn._kernels.primitives.integers cimport count_bits
+from fastnn._kernels.primitives.vectors cimport ceil_div, real, specialized_void
+from fastnn._kernels.team cimport Team, Worker, chunk_start
 
 
 cdef inline Py_ssize_t count_words(Py_ssize_t n_signs) noexcept nogil:
@@ -119,65 +112,3 @@ cdef inline void sign_products(
     for q in range(n_fours, out.columns):
         for row in range(out.rows):
             _some_products(at(out, row, q), states + row * n_words, patterns + q * n_words, 1, n)
-
-
-cdef inline void add_combinations(
-    Matrix out, const int16_t* factors, const int8_t* signs, Py_ssize_t n_rows, Py_ssize_t step,
-    int32_t* panel, Worker* worker,
-) noexcept nogil:
-    """out += factors signs, two rows of signs at a time, which is twice as fast as in reals.
-
-    Rows of `factors` are padded with a zero to whole pairs, and those of `out` to 64 values.
-    """
-    cdef Py_ssize_t top, strip, pair, row, j, left, width, depth
-    cdef Py_ssize_t n = out.columns, n_pairs = ceil_div(n_rows, 2)
-    cdef const int8_t* low
-    cdef const int8_t* high
-    for top in range(ceil_div(n_pairs, PANEL_PAIRS)):
-        if top and interrupted(worker):
-            return
-        depth = min(<Py_ssize_t>PANEL_PAIRS, n_pairs - top * PANEL_PAIRS)
-        for strip in range(ceil_div(n, PANEL_WIDTH)):
-            left = strip * PANEL_WIDTH
-            width = min(<Py_ssize_t>PANEL_WIDTH, n - left)
-            for pair in range(depth):
-                row = 2 * (top * PANEL_PAIRS + pair)
-                low = signs + row * step + left
-                high = signs + min(row + 1, n_rows - 1) * step + left
-                for j in range(2):
-                    prefetch(low + PANEL_WIDTH + 64 * j)
-                    prefetch(high + PANEL_WIDTH + 64 * j)
-                for j in range(width):
-                    panel[pair * PANEL_WIDTH + j] = <uint16_t>low[j] + 65536 * high[j]
-            for row in range(ceil_div(out.rows, TILE_ROWS)):
-                for j in range(ceil_div(width, 2 * INT_LANES)):
-                    _add_tile(
-                        out.data + row * TILE_ROWS * out.row_step + left + 2 * INT_LANES * j,
-                        out.row_step, min(<Py_ssize_t>TILE_ROWS, out.rows - row * TILE_ROWS),
-                        factors + 2 * (row * TILE_ROWS * n_pairs + top * PANEL_PAIRS), 2 * n_pairs,
-                        panel + 2 * INT_LANES * j, depth,
-                    )
-
-
-cdef inline specialized_void _add_tile(
-    real* out, Py_ssize_t out_step, Py_ssize_t height, const int16_t* factors,
-    Py_ssize_t factor_step, const int32_t* panel, Py_ssize_t depth,
-) noexcept nogil:
-    cdef ivec[TILE_ROWS][2] sums
-    cdef int32_t[TILE_ROWS][32] totals
-    cdef ivec pair
-    cdef Py_ssize_t i, j, k
-    for i in range(TILE_ROWS):
-        sums[i][0] = sums[i][1] = isplat(0)
-    for k in range(depth):
-        for i in range(TILE_ROWS):
-            pair = isplat_pair(factors + min(i, height - 1) * factor_step + 2 * k)
-            for j in range(2):
-                sums[i][j] += pair_products(pair, (<const ivec*>(panel + k * PANEL_WIDTH))[j])
-    for i in range(TILE_ROWS):
-        for j in range(2):
-            pair = sums[i][j]
-            memcpy(&totals[i][j * INT_LANES], &pair, sizeof(ivec))
-    for i in range(height):
-        for j in range(2 * INT_LANES):
-            out[i * out_step + j] += totals[i][j]

@@ -33,12 +33,7 @@ cdef inline void spread(
     cdef vec factor
     for t in range(stack.depth):
         layer = stack.layers[t]
-        if t >= first_layer and layer.n_out == 1:
-            for i in range(layer.n_in):
-                out[i] = inputs[row * layer.n_in + i] * deltas[row]
-            out[layer.n_in] = deltas[row]
-            out += layer.n_in + 1
-        elif t >= first_layer:
+        if t >= first_layer:
             for i in range(layer.n_in + 1):
                 factor, j = splat(inputs[row * layer.n_in + i] if i < layer.n_in else 1), 0
                 while j < layer.n_out:
