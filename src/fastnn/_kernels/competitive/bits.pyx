@@ -9,14 +9,14 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from fastnn._kernels.competitive.distances cimport aligned, find_least
+from fastnn._kernels.competitive.distances cimport aligned
+from fastnn._kernels.competitive.least cimport Least, Match, consider, first_least, none_yet
 from fastnn._kernels.competitive.overlaps cimport (
     Patterns, count_lanes, count_ones, find_overlaps, set_pattern,
 )
 from fastnn._kernels.primitives.integers cimport bits_equal, count_bits
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, VECTOR_BYTES, ceil_div, less, load, real, real_dtype, splat, store, vabs, vec, vmin,
-    where,
+    LANES, VECTOR_BYTES, ceil_div, less, load, real, real_dtype, splat, vabs, vec, where,
 )
 from fastnn._kernels.team cimport Team, Worker
 
@@ -181,6 +181,7 @@ cdef void match_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogi
     cdef Py_ssize_t row, size, n = m.patterns.n_words, lanes = count_lanes(m.patterns.count)
     cdef Py_ssize_t end = min((chunk + 1) * m.chunk_rows, m.n_rows)
     cdef real* overlaps
+    cdef Match found
     if m.distances and m.patterns.count * n <= FEW_WORDS:
         compare_words(&m, chunk * m.chunk_rows, end)
         return
@@ -192,8 +193,8 @@ cdef void match_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogi
             )
         size = count_ones(m.rows + row * n, n)
         if m.distances:
-            m.units[row] = closest(&m.patterns, overlaps)
-            m.distances[row] = size + <Py_ssize_t>overlaps[m.units[row]]
+            found = closest(&m.patterns, overlaps)
+            m.units[row], m.distances[row] = found.unit, size + <Py_ssize_t>found.measure
         else:
             m.units[row] = category(&m, size, overlaps)
 
@@ -215,22 +216,22 @@ cdef inline void compare_words(const Matching* m, Py_ssize_t first, Py_ssize_t e
         m.units[row], keys[row] = keys[row] & 63, keys[row] >> 6
 
 
-cdef inline Py_ssize_t closest(const Patterns* p, real* overlaps) noexcept nogil:
-    """The overlaps become the distances, less the row's ones."""
+cdef inline Match closest(const Patterns* p, const real* overlaps) noexcept nogil:
+    """Its measure is the distance, less the row's ones."""
     cdef Py_ssize_t unit = 0
-    cdef vec cost, least = splat(INFINITY)
+    cdef Least least = none_yet()
     while unit < p.count:
-        cost = load(p.sizes + unit) - splat(2) * load(overlaps + unit)
-        store(overlaps + unit, cost)
-        least = vmin(cost, least)
+        consider(&least, load(p.sizes + unit) - splat(2) * load(overlaps + unit), unit)
         unit += LANES
-    return find_least(overlaps, p.count, least)
+    return first_least(least, p.count)
 
 
-cdef inline Py_ssize_t category(const Matching* m, Py_ssize_t size, real* overlaps) noexcept nogil:
-    """Spoils the overlaps."""
+cdef inline Py_ssize_t category(
+    const Matching* m, Py_ssize_t size, const real* overlaps
+) noexcept nogil:
     cdef Py_ssize_t unit = 0
-    cdef vec cost, shared, least = splat(INFINITY)
+    cdef Least least = none_yet()
+    cdef vec cost, shared
     if not size or not m.patterns.count:
         return -1
     cdef Py_ssize_t needed = <Py_ssize_t>(m.vigilance * size)
@@ -238,12 +239,10 @@ cdef inline Py_ssize_t category(const Matching* m, Py_ssize_t size, real* overla
     while unit < m.patterns.count:
         shared = load(overlaps + unit)
         cost = -shared / (splat(m.zeta - 1) + load(m.patterns.sizes + unit))
-        cost = where(less(shared, splat(needed)), splat(INFINITY), cost)
-        store(overlaps + unit, cost)
-        least = vmin(cost, least)
+        consider(&least, where(less(shared, splat(needed)), splat(INFINITY), cost), unit)
         unit += LANES
-    unit = find_least(overlaps, m.patterns.count, least)
-    return unit if overlaps[unit] < INFINITY else -1
+    cdef Match found = first_least(least, m.patterns.count)
+    return found.unit if found.measure < INFINITY else -1
 
 
 def learn_categories(

@@ -1,13 +1,14 @@
 """One step of the online Kohonen rule: its winner, and how hard it pulls each unit."""
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport fabs
 from libc.stdint cimport int32_t
 
 from fastnn._kernels.common.functions cimport vexp
-from fastnn._kernels.competitive.distances cimport COSINE, DOT, EUCLIDEAN, Rows, find_least
+from fastnn._kernels.competitive.distances cimport COSINE, DOT, EUCLIDEAN, Rows
+from fastnn._kernels.competitive.least cimport Least, consider, first_least, none_yet
 from fastnn._kernels.primitives.integers cimport bits_equal
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, REAL_BITS, less, load, real, splat, store, vec, vmax, vmin, vsqrt, where,
+    LANES, REAL_BITS, less, load, real, splat, store, vec, vmax, vsqrt, where,
 )
 
 cdef enum:  # in the order of fastnn.competitive.grid.NEIGHBORHOODS
@@ -78,10 +79,10 @@ cdef inline void take_step(Training* t, Py_ssize_t i) noexcept nogil:
 cdef inline Py_ssize_t compete(Training* t, Py_ssize_t i) noexcept nogil:
     """The unit with the least distance less bias. For the cosine, `costs` get the measures."""
     cdef Py_ssize_t unit = 0, lanes = t.lanes
-    cdef real* net = t.pulls + i * lanes
     cdef const real* measures = t.table + i * lanes
     cdef const real* biases = t.biases
-    cdef vec cost, length, least = splat(INFINITY)
+    cdef vec cost, length
+    cdef Least least = none_yet()
     while unit < lanes:
         cost = load(measures + unit)
         if t.rows.metric == COSINE:
@@ -91,11 +92,9 @@ cdef inline Py_ssize_t compete(Training* t, Py_ssize_t i) noexcept nogil:
             cost *= splat(0.5)
         elif t.rows.metric == EUCLIDEAN and t.penalty:
             cost = vsqrt(vmax(cost, splat(0)))
-        cost -= load(biases + unit)
-        store(net + unit, cost)
-        least = vmin(cost, least)
+        consider(&least, cost - load(biases + unit), unit)
         unit += LANES
-    return find_least(net, t.n_units, least)
+    return first_least(least, t.n_units).unit
 
 
 cdef inline void weigh_on_conscience(Training* t, Py_ssize_t winner) noexcept nogil:

@@ -7,18 +7,13 @@ and minus the inner product for DOT.
 `panels` hold prototypes across the lanes: for each LANES of them, one vector per column.
 """
 
-from libc.math cimport INFINITY, fabs, sqrt
-from libc.stdint cimport uint64_t
+from libc.math cimport fabs, sqrt
 
 from fastnn._kernels.common.products cimport copy_matrix, matrix, sum_each, transposed
-from fastnn._kernels.primitives.integers cimport bits_equal, lowest_bit
 from fastnn._kernels.primitives.vectors cimport (
     LANES, VECTOR_BYTES, copy_vector, dot, equal, load, load_first, load_upto, optional, prefetch,
-    real, specialized_void, splat, store, store_upto, vabs, vec, vmin, vsum, where,
+    real, specialized_void, splat, store, store_upto, vabs, vec, vsum, where,
 )
-
-cdef extern from "lanes.h" nogil:
-    vec swap_lanes(vec v, int distance)
 
 cdef enum:  # in the order of fastnn.competitive.space.METRICS
     EUCLIDEAN, COSINE, DOT, MANHATTAN
@@ -243,34 +238,3 @@ cdef inline void tabulate(Table table, int metric, bint gaps) noexcept nogil:
         _tabulate(&table, gaps, MANHATTAN)
     else:
         _tabulate(&table, gaps, EUCLIDEAN)
-
-
-cdef inline vec least_of(vec v, Py_ssize_t n) noexcept nogil:
-    """The least of the first n lanes, in each of them. The other lanes must be no smaller."""
-    cdef int stage
-    for stage in range(4):
-        if 1 << stage < min(n, <Py_ssize_t>LANES):
-            v = vmin(swap_lanes(v, 1 << stage), v)
-    return v
-
-
-cdef inline Py_ssize_t first_least(const real* values, Py_ssize_t n) noexcept nogil:
-    """The lowest index of the least of n values, which are padded with values no smaller."""
-    cdef vec least = splat(INFINITY)
-    cdef Py_ssize_t i = 0
-    while i < n:
-        least = vmin(load(values + i), least)
-        i += LANES
-    return find_least(values, n, least)
-
-
-cdef inline Py_ssize_t find_least(const real* values, Py_ssize_t n, vec least) noexcept nogil:
-    """The same, given the least in each lane."""
-    cdef Py_ssize_t i = 0, found = n
-    cdef uint64_t bits
-    least = least_of(least, n)
-    while i < n:  # by arithmetic, since a branch would be unpredictable
-        bits = bits_equal(load(values + i), least)
-        found = min(found, i + lowest_bit(bits | 1U << LANES) + <Py_ssize_t>(bits - 1 >> 32))
-        i += LANES
-    return found if found < n else 0

@@ -24,8 +24,9 @@ from fastnn._kernels.competitive.distances cimport (
     measure, prefetch_row, read_panels, tabulate,
 )
 from fastnn._kernels.competitive.entries cimport lay_out_columns, make_entries
+from fastnn._kernels.competitive.least cimport Match
 from fastnn._kernels.competitive.movers cimport (
-    Match, Movers, are_few, make_movers, movers_size, present, pull_winner, read_movers,
+    Movers, are_few, make_movers, movers_size, present, pull_winner, read_movers,
 )
 from fastnn._kernels.competitive.scattered cimport Scattered, train_scattered
 from fastnn._kernels.primitives.integers cimport bits_equal
@@ -181,7 +182,7 @@ cdef void move_winners(void* job, Py_ssize_t chunk, Worker* worker) noexcept nog
             return
         x = present(&units, &t.rows, t.order, step, t.n_steps)
         winner = pull_winner(&units, x, 0, t.rates[step], t.rates[step])
-        t.winners[step], t.measures[step] = winner.unit, winner.square
+        t.winners[step], t.measures[step] = winner.unit, winner.measure
 
 
 cdef void train_alone(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:

@@ -15,8 +15,9 @@ from libc.string cimport memcpy, memset
 from fastnn._kernels.competitive.distances cimport (
     EUCLIDEAN, aligned, copy_row, make_rows, prefetch_row,
 )
+from fastnn._kernels.competitive.least cimport Match
 from fastnn._kernels.competitive.movers cimport (
-    Match, are_few, make_movers, measure_all, movers_size, present, pull, pull_winner, read_movers,
+    are_few, make_movers, measure_all, movers_size, present, pull, pull_winner, read_movers,
 )
 from fastnn._kernels.competitive.relevances cimport (
     Relevances, lay_out, relevances_size, train_relevances,
@@ -194,8 +195,8 @@ cdef inline void move(Training* t, Match match, real rate) noexcept nogil:
     if match.unit < 0:
         return
     if t.bounded:
-        add_at(t.travel, match.unit, rate * sqrt(match.square))
-    t.recent[match.unit] += rate * sqrt(match.square)
+        add_at(t.travel, match.unit, rate * sqrt(match.measure))
+    t.recent[match.unit] += rate * sqrt(match.measure)
     pull(&t.units, match.unit, t.x, rate * SIGNS[t.units.labels[match.unit] == t.label])
 
 
@@ -211,7 +212,7 @@ cdef inline real step_alone(Training* t, real rate) noexcept nogil:
     cdef Match winner = (
         pull_winner(&t.units, t.x, t.label, rate, -rate * shares[0]) if at_once else find_winner(t)
     )
-    if not winner.square < INFINITY:
+    if not winner.measure < INFINITY:
         return INFINITY
     cdef bint right = t.units.labels[winner.unit] == t.label
     cdef real* own = t.unit_rates + winner.unit
@@ -231,7 +232,7 @@ cdef inline Match find_winner(Training* t) noexcept nogil:
 cdef inline real step_in_pairs(Training* t, real rate) noexcept nogil:
     """The textbook's LVQ2, and Kohonen's LVQ2.1 and LVQ3, with the same loss."""
     cdef Match second, winner = find_winner(t)
-    if not winner.square < INFINITY:
+    if not winner.measure < INFINITY:
         return INFINITY
     cdef bint right = t.units.labels[winner.unit] == t.label
     if t.rule.kind == LVQ2:
@@ -245,7 +246,7 @@ cdef inline real step_in_pairs(Training* t, real rate) noexcept nogil:
         if second.unit < 0:
             return not right
         if right != (t.units.labels[second.unit] == t.label):
-            rate *= winner.square > t.rule.window_ratio * t.rule.window_ratio * second.square
+            rate *= winner.measure > t.rule.window_ratio * t.rule.window_ratio * second.measure
         else:
             rate *= t.rule.epsilon * (right and t.rule.kind == LVQ3)
         if rate:

@@ -8,12 +8,14 @@ stalls the processor.
 from libc.math cimport INFINITY
 
 from fastnn._kernels.competitive.distances cimport (
-    EUCLIDEAN, Rows, add_term, aligned, copy_row, fill_panels, find_least, least_of, measure,
-    prefetch_row, read_panels,
+    EUCLIDEAN, Rows, add_term, aligned, copy_row, fill_panels, measure, prefetch_row, read_panels,
+)
+from fastnn._kernels.competitive.least cimport (
+    Least, Match, consider, first_least, least_of, none_yet,
 )
 from fastnn._kernels.primitives.integers cimport bits_equal, lanes_of, lowest_bit
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, copy_vector, equal, load, padded, real, splat, store, vec, vmin, where,
+    LANES, ceil_div, copy_vector, equal, load, padded, real, splat, store, vec, where,
 )
 
 
@@ -25,11 +27,6 @@ cdef struct Movers:
     real* rows  # room for the row at hand and the next
     Py_ssize_t n_units, width, step
     bint across
-
-
-cdef struct Match:
-    Py_ssize_t unit  # -1 if there is none
-    real square
 
 
 cdef inline Py_ssize_t cycles_across(Py_ssize_t n_units, Py_ssize_t width) noexcept nogil:
@@ -93,20 +90,20 @@ cdef inline Match measure_all(const Movers* m, const real* x) noexcept nogil:
     """Fill `measures` with the squared distances, and return the first of the least."""
     cdef Py_ssize_t unit = 0
     cdef Match best = Match(0, INFINITY)
-    cdef vec found, least = splat(INFINITY)
+    cdef Least least = none_yet()
+    cdef vec found
     cdef real square
     if m.across:
         while unit < m.n_units:
             found = _measure_panel(x, m.values + unit * m.width, m.width, load(m.spare + unit))
             store(m.measures + unit, found)
-            least = vmin(found, least)
+            consider(&least, found, unit)
             unit += LANES
-        unit = find_least(m.measures, m.n_units, least)
-        return Match(unit, m.measures[unit])
+        return first_least(least, m.n_units)
     for unit in range(m.n_units):  # by arithmetic, since a branch would be unpredictable
         m.measures[unit] = square = measure(x, m.values + unit * m.step, m.step, EUCLIDEAN)
-        best.unit ^= (best.unit ^ unit) & -<Py_ssize_t>(square < best.square)
-        best.square = min(best.square, square)
+        best.unit ^= (best.unit ^ unit) & -<Py_ssize_t>(square < best.measure)
+        best.measure = min(best.measure, square)
     return best
 
 

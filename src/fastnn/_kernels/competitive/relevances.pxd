@@ -102,7 +102,7 @@ cdef inline void choose_pair(Relevances* r, Py_ssize_t step) noexcept nogil:
         m = find_margin(t, t.rates[step])
         t.losses[step] = m.loss
         if m.right_rate + m.wrong_rate:
-            scale = t.rule.relevance_rate / (m.right.square + m.wrong.square)
+            scale = t.rule.relevance_rate / (m.right.measure + m.wrong.measure)
             r.pair[0], r.rates[0], r.factors[0] = m.right.unit, m.right_rate, -scale * m.right_rate
             r.pair[1], r.rates[1], r.factors[1] = m.wrong.unit, -push_rate(m), scale * m.wrong_rate
     for side in range(2):

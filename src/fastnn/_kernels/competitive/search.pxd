@@ -5,8 +5,9 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from fastnn._kernels.competitive.distances cimport (
-    DOT, EUCLIDEAN, MANHATTAN, Rows, Table, add_term, aligned, fill_panels, first_least, tabulate,
+    DOT, EUCLIDEAN, MANHATTAN, Rows, Table, add_term, aligned, fill_panels, tabulate,
 )
+from fastnn._kernels.competitive.least cimport Least, Match, consider, first_least, none_yet
 from fastnn._kernels.competitive.scores cimport (
     BLOCK, Screen, make_screen, screen_bytes, survey_units, workspace_bytes,
 )
@@ -125,15 +126,19 @@ cdef inline void take_least(
     real* values, Py_ssize_t n, int k, int32_t* units, real* least
 ) noexcept nogil:
     """The k least of n values, which are padded with values no smaller. Spoils them."""
-    cdef Py_ssize_t i
-    units[0] = first_least(values, n)
-    least[0] = values[units[0]]
-    if k == 2:
-        values[units[0]] = INFINITY
-        for i in range(n, padded(n)):
-            values[i] = INFINITY
-        units[1] = first_least(values, n)
-        least[1] = values[units[1]]
+    cdef Py_ssize_t rank, i
+    cdef Least seen
+    cdef Match found
+    for rank in range(k):
+        if rank:
+            values[found.unit] = INFINITY
+            for i in range(n, padded(n)):
+                values[i] = INFINITY
+        seen = none_yet()
+        for i in range(padded(n) // LANES):
+            consider(&seen, load(values + i * LANES), i * LANES)
+        found = first_least(seen, n)
+        units[rank], least[rank] = found.unit, values[found.unit]
 
 
 cdef inline specialized_void _measure_four(

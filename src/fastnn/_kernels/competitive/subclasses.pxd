@@ -3,8 +3,9 @@
 from libc.math cimport INFINITY, exp, sqrt
 from libc.stdint cimport int32_t
 
-from fastnn._kernels.competitive.distances cimport EUCLIDEAN, Rows, find_least, measure
-from fastnn._kernels.competitive.movers cimport Match, Movers
+from fastnn._kernels.competitive.distances cimport EUCLIDEAN, Rows, measure
+from fastnn._kernels.competitive.least cimport Least, Match, consider, first_least, none_yet
+from fastnn._kernels.competitive.movers cimport Movers
 from fastnn._kernels.competitive.scores cimport Screen
 from fastnn._kernels.primitives.integers cimport bits_equal, lanes_of, lowest_bit
 from fastnn._kernels.primitives.vectors cimport (
@@ -50,9 +51,10 @@ cdef inline void add_at(real* values, size_t unit, real amount) noexcept nogil:
 
 
 cdef inline Match search(Training* t, int among) noexcept nogil:
-    """The nearest prototype of those meant, the lowest on a tie."""
+    """The nearest prototype of those meant, the lowest on a tie, or -1 if there is none."""
     cdef Py_ssize_t unit = 0, lanes = t.lanes
-    cdef vec cost, never = splat(INFINITY), least = never, label = splat(t.label)
+    cdef vec cost, never = splat(INFINITY), label = splat(t.label)
+    cdef Least least = none_yet()
     cdef const real* own = t.own
     cdef const real* travel = t.travel
     cdef const real* labels = t.units.labels
@@ -64,18 +66,18 @@ cdef inline Match search(Training* t, int among) noexcept nogil:
         elif among == WRONG:
             cost = where(equal(load(labels + unit), label), never, cost)
         store(costs + unit, cost)
-        least = vmin(cost, least)
+        consider(&least, cost, unit)
         unit += LANES
-    unit = find_least(costs, t.units.n_units, least)
-    if not costs[unit] < INFINITY:
+    cdef Match found = first_least(least, t.units.n_units)
+    if not found.measure < INFINITY:
         return Match(-1, INFINITY)
-    return _check_bounds(t, unit) if t.bounded else Match(unit, costs[unit])
+    return _check_bounds(t, found.unit) if t.bounded else found
 
 
 cdef inline Match _check_bounds(const Training* t, Py_ssize_t likeliest) noexcept nogil:
     """Measure the unit with the least bound, and then those whose bounds could beat it."""
     cdef Match best = Match(likeliest, _measure(t, likeliest))
-    cdef vec reach = splat(min(sqrt(best.square), 1e37))
+    cdef vec reach = splat(min(sqrt(best.measure), 1e37))
     cdef Py_ssize_t unit, first = 0
     cdef unsigned int bits
     cdef real square
@@ -85,7 +87,7 @@ cdef inline Match _check_bounds(const Training* t, Py_ssize_t likeliest) noexcep
         while bits:
             unit, bits = first + lowest_bit(bits), bits & (bits - 1)
             square = _measure(t, unit)
-            if square < best.square or (square == best.square and unit < best.unit):
+            if square < best.measure or (square == best.measure and unit < best.unit):
                 best = Match(unit, square)
         first += LANES
     return best
@@ -105,11 +107,11 @@ cdef inline Margin find_margin(Training* t, real rate) noexcept nogil:
     cdef Margin m
     m.right, m.wrong = search(t, RIGHT), search(t, WRONG)
     m.loss, m.right_rate, m.wrong_rate = 0.5, 0, 0
-    cdef double right_share, wrong_share, total = <double>m.right.square + m.wrong.square
+    cdef double right_share, wrong_share, total = <double>m.right.measure + m.wrong.measure
     if m.right.unit < 0 or m.wrong.unit < 0:
         m.loss = m.right.unit < 0
     elif total:
-        right_share, wrong_share = m.right.square / total, m.wrong.square / total
+        right_share, wrong_share = m.right.measure / total, m.wrong.measure / total
         m.loss = 1 / (1 + exp(t.rule.steepness * (wrong_share - right_share)))
         rate *= 4 * m.loss * (1 - m.loss)
         m.right_rate, m.wrong_rate = rate * wrong_share, rate * right_share
