@@ -99,11 +99,13 @@ cdef class Team:
                     task(job, chunk, self.workers)
         set_flush_to_zero(flushed)
 
-        if self.cancelled:
-            with gil:
-                error, self.error, self.cancelled = self.error, None, 0
-                raise error
-        return 0
+        return raise_error(self) if self.cancelled else 0
+
+
+cdef int raise_error(Team team) except -1 with gil:
+    """A Python variable in `run` itself would make every call of it wait for the GIL."""
+    error, team.error, team.cancelled = team.error, None, 0
+    raise error
 
 
 cdef void start_alone(Team team) noexcept nogil:
