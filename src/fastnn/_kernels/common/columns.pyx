@@ -6,9 +6,12 @@ from libc.math cimport INFINITY
 
 from fastnn._kernels.common.buffers cimport data_of
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, equal, load_upto, optional, real, splat, vec, vsum, where,
+    LANES, ceil_div, equal, load_upto, optional, real, specialized_void, splat, vec, vsum, where,
 )
 from fastnn._kernels.team cimport Team, Worker, chunk_start, interrupted
+
+cdef extern from *:
+    ctypedef double* unaliased "double* __restrict"
 
 cdef enum:
     CHUNK_VALUES = 32768
@@ -99,7 +102,8 @@ def column_sums(
         ceil_div(size, CHUNK_VALUES), ceil_div(X.shape[0], 64), <Py_ssize_t>MOST_SUMS
     )
     # Narrow rows are read several at once, as one row that fills the vectors.
-    cdef Py_ssize_t fold = 16 if weights is None and X.shape[1] < 64 and X.shape[0] > 256 else 1
+    cdef bint folds = weights is None and X.shape[1] < 64 and size > 8192
+    cdef Py_ssize_t fold = 16 if folds else 1
     cdef const double[::1] origins = origin if fold == 1 else np.tile(origin, fold)
     sums = np.zeros((n_chunks, 5, fold, X.shape[1]))
     sums[:, 3], sums[:, 4] = INFINITY, -INFINITY
@@ -114,27 +118,41 @@ def column_sums(
 
 cdef void sum_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Summary s = (<Summary*>job)[0]
-    cdef Py_ssize_t row, j, width, n = s.n_columns, n_rows = ceil_div(s.size, n)
+    cdef Py_ssize_t n = s.n_columns, n_rows = ceil_div(s.size, n)
+    cdef Py_ssize_t row = chunk_start(chunk, s.n_chunks, n_rows)
+    cdef Py_ssize_t end = chunk_start(chunk + 1, s.n_chunks, n_rows)
     cdef double* sums = s.partial + chunk * 5 * n
-    cdef double x, d, w, weight
-    for row in range(
-        chunk_start(chunk, s.n_chunks, n_rows), chunk_start(chunk + 1, s.n_chunks, n_rows)
-    ):
-        if row % 1024 == 0 and interrupted(worker):
-            return
-        weight = s.weights[row] if s.weights else 1
-        if weight == 0:
-            continue
-        width = min(n, s.size - row * n)
-        for j in range(width):
-            x = s.X[row * n + j]
-            d = x - s.origin[j]
-            d = d if x == x else 0
-            w = weight if x == x else 0
-            sums[j] += w
-            sums[n + j] += w * d
-            sums[2 * n + j] += w * d * d
-        for j in range(width):
-            x = s.X[row * n + j]
-            sums[3 * n + j] = x if x < sums[3 * n + j] else sums[3 * n + j]
-            sums[4 * n + j] = x if x > sums[4 * n + j] else sums[4 * n + j]
+    cdef double weight
+    while row < end and not (row % 1024 < 4 and interrupted(worker)):
+        if row + 4 < end and not s.weights:
+            add_rows(sums, s, row, 4, n, 1)
+            row += 4
+        else:
+            weight = s.weights[row] if s.weights else 1
+            if weight:
+                add_rows(sums, s, row, 1, min(n, s.size - row * n), weight)
+            row += 1
+
+
+cdef inline specialized_void add_rows(
+    unaliased sums, Summary s, Py_ssize_t first, int count, Py_ssize_t width, double weight
+) noexcept nogil:
+    cdef Py_ssize_t i, j, n = s.n_columns
+    cdef const real* X = s.X + first * n
+    cdef double x, d, seen, total, squares, low, high
+    for j in range(width):
+        seen = total = squares = 0
+        for i in range(count):
+            d = X[i * n + j] - s.origin[j]
+            seen += 1 if d == d else 0
+            d = d if d == d else 0
+            total, squares = total + d, squares + d * d
+        sums[j] += weight * seen
+        sums[n + j] += weight * total
+        sums[2 * n + j] += weight * squares
+    for j in range(width):
+        low, high = sums[3 * n + j], sums[4 * n + j]
+        for i in range(count):
+            x = X[i * n + j]
+            low, high = x if x < low else low, x if x > high else high
+        sums[3 * n + j], sums[4 * n + j] = low, high
