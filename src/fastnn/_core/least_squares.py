@@ -63,7 +63,7 @@ def least_squares(
         promising = X.dtype == np.float32 and n_rows > 2 * size > max(2 * WIDE, 8 * len(centre))
         if promising and (found := _in_float32(side_by_side(*problem, X.dtype), size, team)):
             return found
-        if streamed := n_rows > 8 * size:
+        if streamed := n_rows > 3 * size:
             squares, right = np.hsplit(scatter(both, team, size), [size])
         else:
             squares = gram(tables()[0].T if tall else tables()[0], team)
@@ -79,7 +79,11 @@ def least_squares(
             return solve(product(Z.T, T, team)).T if tall else product(solve(T).T, Z, team)
 
         weights = inverse.apply(right).T if streamed else fit(*tables())
-        if inverse.condition > WORST_CONDITION_UNREFINED and X.dtype == np.float64:
+        if inverse.condition < WORST_CONDITION_UNREFINED or X.dtype == np.float32:
+            return weights, squares
+        if streamed and len(centre) < size:
+            weights += _correction(both, weights, inverse, team)
+        else:
             Z, T = tables()
             weights += fit(Z, T - product(Z, weights.T, team))
     return weights, squares
@@ -105,16 +109,19 @@ def _in_float32(both: Patterns, size: int, team: Team) -> tuple[Array, Array] | 
     inverse = in_range and _invert(squares.astype(np.float32), team)
     if not inverse or not inverse.norm < 1e5:
         return None
-    weights, lengths = inverse.apply(right).astype(float), np.sqrt(squares.diagonal())[:, None]
+    weights, lengths = inverse.apply(right).T.astype(float), np.sqrt(squares.diagonal())
     for _ in range(2):
-        to_errors = np.vstack([-weights, np.eye(weights.shape[1])])
-        correction = inverse.apply(scatter_along(both, to_errors, team)[:, :size].T)
-        weights += correction
-        if (
-            abs(lengths * correction).max(axis=0) <= 1e-3 * abs(lengths * weights).max(axis=0)
-        ).all():
-            return weights.T, squares
+        weights += (correction := _correction(both, weights, inverse, team))
+        moved, reached = (abs(lengths * part).max(axis=1) for part in (correction, weights))
+        if (moved <= 1e-3 * reached).all():
+            return weights, squares
     return None
+
+
+def _correction(both: Patterns, weights: Array, inverse: Inverse, team: Team) -> Array:
+    """The fit to the errors that these weights leave."""
+    to_errors = np.hstack([-weights, np.eye(len(weights))]).T
+    return inverse.apply(scatter_along(both, to_errors, team)[:, : weights.shape[1]].T).T
 
 
 def _invert(squares: Array, team: Team) -> Inverse | None:
