@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from fastnn._core.kernels import kernels
 from fastnn._core.network import Network, make_layout
 from tests.twins import SIZES, assert_twins, random_network
 
@@ -22,6 +23,14 @@ def test_activations_are_exact_near_zero_and_in_saturation(build, dtype, team, n
     np.testing.assert_allclose(
         unit.propagate(x, team), exact(x.astype(float)), rtol=6 * np.finfo(dtype).eps, atol=1e-34
     )
+
+
+def test_the_winner_is_the_first_of_the_largest_outputs(build, dtype, rng, team):
+    propagate_layers = kernels("layers", dtype).propagate_layers
+    for n in SIZES:
+        X, layer = rng.integers(-4, 0, (300, n)).astype(dtype), np.eye(n + 1, n, dtype=dtype)
+        winners = propagate_layers([layer[:-1]], [layer[-1]], ["softmax"], X, n, True, team)
+        np.testing.assert_array_equal(winners, X.argmax(axis=1))
 
 
 def test_a_row_does_not_depend_on_its_neighbours(build, dtype, rng, team):

@@ -1,14 +1,12 @@
 """A network's outputs."""
 
-from numpy import dtype, empty, ndarray
+from numpy import dtype, empty, intp, ndarray
 
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 from fastnn._kernels.common.buffers cimport data_if_shaped, data_of, whole_lines
 from fastnn._kernels.common.products cimport matrix, multiply
-from fastnn._kernels.common.stack cimport (
-    IDENTITY, SOFTMAX, Layer, activate, activate_rows, layer_size,
-)
+from fastnn._kernels.common.stack cimport Layer, activate, activate_rows, layer_size
 from fastnn._kernels.primitives.vectors cimport ceil_div, dot, real, real_dtype
 from fastnn._kernels.team cimport Team, Worker
 
@@ -17,7 +15,7 @@ cdef enum:
     MOST_COST_WITH_THE_GIL = 100000
     ROOM = 4096  # for two layers' outputs in a small job, on the stack
 
-cdef object DTYPE = dtype(real_dtype())
+cdef object DTYPE = dtype(real_dtype()), INTP = dtype(intp)
 cdef dict CODES = {"identity": 0, "logistic": 1, "tanh": 2, "relu": 3, "softmax": 4}
 
 
@@ -32,7 +30,9 @@ cdef struct Pass:
     Py_ssize_t depth, n_rows
     const real* inputs
     real* outputs
+    Py_ssize_t* winners  # instead of the outputs, unless NULL
     Py_ssize_t block, widest, n_weights, n_units
+    bint overflowed
 
 
 def propagate(
@@ -59,11 +59,13 @@ def propagate(
         PyMem_Free(job.levels)
 
 
-def propagate_layers(coefs, intercepts, activations, inputs, bint only_to_rank, Team team):
+def propagate_layers(
+    coefs, intercepts, activations, inputs, n_outputs, bint winners, Team team
+):
     """The outputs, straight from a model's attributes, which it checks itself and does not copy.
 
     None means that something is amiss. Without a team it also checks that the inputs are finite,
-    and gives None for a large job. `only_to_rank` leaves out a softmax.
+    and gives None for a large job. With `winners`, the place of each row's largest output.
     """
     cdef Py_ssize_t[2] shape
     if not (type(coefs) is type(intercepts) is type(activations) is list):
@@ -85,14 +87,13 @@ def propagate_layers(coefs, intercepts, activations, inputs, bint only_to_rank, 
             level.biases = data_if_shaped(held[depth + t], ndarray, DTYPE, 1, shape)
             if not level.biases or shape[0] != width:
                 return None
-            if only_to_rank and level.layer.activation == SOFTMAX:
-                level.layer.activation = IDENTITY
             add_level(&job, level)
         small = cost_of(&job) <= MOST_COST_ALONE and 2 * job.widest <= ROOM
-        if team is None and not (small and moderate(x, n_inputs)):
+        if width != n_outputs or team is None and not (small and moderate(x, n_inputs)):
             return None
-        outputs = empty((job.n_rows, width), DTYPE)
-        job.outputs = <real*>data_of(outputs)
+        result = empty(job.n_rows, INTP) if winners else empty((job.n_rows, width), DTYPE)
+        job.outputs = <real*>data_of(result)
+        job.winners = <Py_ssize_t*>job.outputs if winners else NULL
         if team is not None:
             share_pass(&job, team)
         elif cost_of(&job) <= MOST_COST_WITH_THE_GIL:
@@ -102,7 +103,7 @@ def propagate_layers(coefs, intercepts, activations, inputs, bint only_to_rank, 
                 run_alone(&job)
     finally:
         PyMem_Free(job.levels)
-    return outputs if moderate(job.outputs, job.n_rows * width) else None
+    return None if job.overflowed else result
 
 
 cdef inline bint moderate(const real* values, Py_ssize_t n) noexcept nogil:
@@ -116,7 +117,7 @@ cdef Pass new_pass(Py_ssize_t depth, const real* inputs, Py_ssize_t n_rows) exce
     cdef Level* levels = <Level*>PyMem_Malloc(depth * sizeof(Level))
     if not levels:
         raise MemoryError
-    return Pass(levels, 0, n_rows, inputs, NULL, n_rows, 0, 0, 0)
+    return Pass(levels, 0, n_rows, inputs, NULL, NULL, n_rows, 0, 0, 0, False)
 
 
 cdef void add_level(Pass* job, Level level) noexcept:
@@ -162,9 +163,9 @@ cdef void run_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     run_block(<Pass*>job, chunk * (<Pass*>job).block, <real*>worker.scratch)
 
 
-cdef void run_block(const Pass* job, Py_ssize_t first, real* scratch) noexcept nogil:
+cdef void run_block(Pass* job, Py_ssize_t first, real* scratch) noexcept nogil:
     """The layers write to the two halves of the scratch space in turn."""
-    cdef Py_ssize_t t, rows = min(job.block, job.n_rows - first)
+    cdef Py_ssize_t t, row, rows = min(job.block, job.n_rows - first)
     cdef const real* x = job.inputs + first * job.levels[0].layer.n_in
     cdef real* net
     cdef Layer layer
@@ -174,10 +175,22 @@ cdef void run_block(const Pass* job, Py_ssize_t first, real* scratch) noexcept n
             matrix(net, rows, layer.n_out), matrix(x, rows, layer.n_in),
             matrix(job.levels[t].weights, layer.n_in, layer.n_out), job.levels[t].biases,
         )
-        if t + 1 < job.depth:
+        if t + 1 < job.depth or job.winners:  # this leaves out a softmax
             activate(net, rows * layer.n_out, layer.activation)
+            x = net
         else:
-            activate_rows(
-                job.outputs + first * layer.n_out, net, rows, layer.n_out, layer.activation
-            )
-        x = net
+            x = job.outputs + first * layer.n_out
+            activate_rows(<real*>x, net, rows, layer.n_out, layer.activation)
+    if not moderate(x, rows * layer.n_out):
+        job.overflowed = True
+    for row in range(rows if job.winners else 0):
+        job.winners[first + row] = place_of_largest(x + row * layer.n_out, layer.n_out)
+
+
+cdef inline Py_ssize_t place_of_largest(const real* x, Py_ssize_t n) noexcept nogil:
+    """Without branches, which could not be foreseen."""
+    cdef Py_ssize_t j, place = 0
+    cdef real largest = x[0]
+    for j in range(1, n):
+        place, largest = max(place, j * (x[j] > largest)), max(largest, x[j])
+    return place

@@ -218,27 +218,29 @@ class BaseMLP(BaseEstimator, ABC):
             self.target_scaling_ = np.array(scaling)
         return columns.low == columns.high if examples.n_rows > 1 else None
 
-    def _outputs(self, X: Any, only_to_rank: bool = False) -> Array:
-        """The network's outputs: for a few rows in a plain array, without checks in Python."""
+    def _outputs(self, X: Any, winners: bool = False) -> Array:
+        """The outputs, or which is largest. A few rows in a plain array skip Python's checks."""
         attributes = self.__dict__
         if "coefs_" not in attributes:
             require_fitted(self, "coefs_")
+        coefs, intercepts, names = self.coefs_, self.intercepts_, self.activations_
         if type(X) is np.ndarray and "feature_names_in_" not in attributes:
-            outputs = kernels("layers", np.float32 if X.itemsize == 4 else float).propagate_layers(
-                self.coefs_, self.intercepts_, self.activations_, X, only_to_rank, None
+            result = kernels("layers", np.float32 if X.itemsize == 4 else float).propagate_layers(
+                coefs, intercepts, names, X, self.n_outputs_, winners, None
             )
-            if outputs is not None and outputs.shape[1] == self.n_outputs_:
-                return outputs
+            if result is not None:
+                return result
         with thread_team(self.n_threads) as team:
             X = check_samples(self, X, team, reset=False)
-            outputs = kernels("layers", X.dtype).propagate_layers(
-                self.coefs_, self.intercepts_, self.activations_, X, only_to_rank, team
+            result = kernels("layers", X.dtype).propagate_layers(
+                coefs, intercepts, names, X, self.n_outputs_, winners, team
             )
-            if outputs is None or outputs.shape[1] != self.n_outputs_:
-                outputs = self._network(X.dtype).propagate(X, team)  # converts, or names the fault
-                if not np.isfinite(outputs).all():
-                    raise ValueError(f"X is too large: the network's outputs overflow {X.dtype}.")
-            return outputs
+            if result is not None:
+                return result
+            outputs = self._network(X.dtype).propagate(X, team)  # converts, or names the fault
+        if not np.isfinite(outputs).all():
+            raise ValueError(f"X is too large: the network's outputs overflow {X.dtype}.")
+        return outputs.argmax(1) if winners else outputs
 
     def _network(self, dtype: Any) -> Network:
         """The fitted network, checked."""

@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import is_multilabel
 from fastnn._core.labels import number_labels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.types import Array
-from fastnn._core.validation import check_sample_weight
+from fastnn._core.validation import check_sample_weight, require_fitted
 from fastnn.feedforward.multilayer.base import BaseMLP
 
 
@@ -103,12 +103,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_labels)
         """
-        outputs = self._outputs(X, only_to_rank=True)
+        require_fitted(self, "coefs_")
         if self.multilabel_:
-            return (self._chances(outputs) > 0.5).astype(int)
+            return (self._chances(self._outputs(X)) > 0.5).astype(int)
         if self.n_outputs_ == 1:
-            return self.classes_.take(outputs[:, 0] > 0.5)
-        return self.classes_[outputs.argmax(1)]
+            return self.classes_.take(self._outputs(X)[:, 0] > 0.5)
+        return self.classes_[self._outputs(X, True)]
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Each class's or label's probability.
