@@ -15,6 +15,7 @@ from fastnn._core.rollback import all_or_nothing
 from fastnn._core.threads import thread_team
 from fastnn._core.types import Array
 from fastnn._core.validation import (
+    check_finite_samples,
     check_result,
     check_samples,
     check_shaped,
@@ -52,12 +53,14 @@ class LinearAssociator(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Associate each row of X with the same row of y. Pass X twice for an autoassociator."""
         check_parameters(self, {"rule": one_of("pinv", "hebb")})
         with all_or_nothing(self), thread_team(self.n_threads) as team:
-            P = check_samples(self, X, team, reset=True)
+            P = check_samples(self, X, team, reset=True, scan=self.rule != "hebb")
             y = check_targets(self, y, len(P), P.dtype)
             T = y.reshape(len(P), -1)
             require_room_for_weights(T.shape[1], P.shape[1])
             if self.rule == "hebb":
                 weights = product(T.T, P, team)
+                if not np.isfinite(weights).all():  # as after any value in P that is not
+                    check_finite_samples(self, P)
             else:
                 unscaled = (P, np.zeros(P.shape[1]), np.ones(P.shape[1]), 0)
                 weights = least_squares(unscaled, T, np.zeros(T.shape[1]), None, team)[0][:, :-1]
