@@ -79,7 +79,7 @@ cdef inline void carry_change(
     """
     cdef const Stack* stack = &job.stack
     cdef Layer above, layer = stack.layers[t]
-    cdef Py_ssize_t i, rows = block.rows, n = rows * layer.n_out
+    cdef Py_ssize_t i, j, rows = block.rows, n = rows * layer.n_out
     cdef real* net = change.deltas + start
     cdef real* outputs = block.units + start
     cdef real mean
@@ -102,7 +102,8 @@ cdef inline void carry_change(
         output_curvature(job, block, outputs, spare)
         for i in range(rows if layer.activation == SOFTMAX else 0):
             mean = dot(outputs + i * layer.n_out, net + i * layer.n_out, layer.n_out)
-            subtract(net + i * layer.n_out, mean, layer.n_out)
+            for j in range(layer.n_out):
+                net[i * layer.n_out + j] -= mean
         for i in range(n):
             spare[i] *= net[i]
         if job.examples.cross_entropy:
@@ -113,12 +114,6 @@ cdef inline void carry_change(
         for i in range(n):
             spare[i] += (level - 2 * outputs[i]) * block.deltas[start + i] * net[i]
     memcpy(net, spare, n * sizeof(real))
-
-
-cdef inline void subtract(real* x, real amount, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        x[i] -= amount
 
 
 cdef inline void add_input_changes(

@@ -139,19 +139,26 @@ cdef inline void _update_layer(
 ) noexcept nogil:
     """weights = kept weights + inputs moves'; biases += moves"""
     cdef real[33 * 16] outer
-    cdef vec narrow = load_upto(moves, layer.n_out)
-    cdef Py_ssize_t i, band, height, n = layer.n_out
+    cdef vec strip = load_upto(moves, layer.n_out), total
+    cdef Py_ssize_t i, j, band, height, n = layer.n_out
+    # A partial store would stall the next row's load, if that came at once and overlapped it.
     if n == 1:
         _blend(weights, kept, moves[0], inputs, layer.n_in)
-    elif n < LANES:  # partial stores that overlap the next row's loads would stall them
+    elif n < LANES:
         for band in range(0, layer.n_in, 32):
             height = min(layer.n_in - band, 32)
             for i in range(height):
-                store(outer + i * n, splat(inputs[band + i]) * narrow)
+                store(outer + i * n, splat(inputs[band + i]) * strip)
             _blend(weights + band * n, kept, 1, outer, height * n)
     else:
-        for i in range(layer.n_in):
-            _blend(weights + i * n, kept, inputs[i], moves, n)
+        for band in range(0, layer.n_in, 16):
+            j = 0
+            while j < n:
+                strip = load_upto(moves + j, n - j)
+                for i in range(band, min(band + 16, layer.n_in)):
+                    total = splat(kept) * load_upto(weights + i * n + j, n - j)
+                    store_upto(weights + i * n + j, total + splat(inputs[i]) * strip, n - j)
+                j += LANES
     _blend(weights + layer.n_in * n, 1, 1, moves, n)
 
 
