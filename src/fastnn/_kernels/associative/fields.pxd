@@ -63,7 +63,7 @@ cdef inline int visit_states(
     cdef Py_ssize_t n = batch.network.n, rank = batch.network.rank
     packed = None
     if batch.network.factored and batch.network.factor.kind != REALS:
-        packed = pack(network[3], team)
+        packed = pack(network[3])
     batch.packed = <uint64_t*>data_of(packed)
     # Each block reads the whole factor, so a large one takes more states. The count is kept even.
     cdef Py_ssize_t most = 30 if batch.packed and n > 256 else 64 if batch.network.factored else 120

@@ -32,7 +32,7 @@ cdef int compare(
     Comparison* job, void (*task)(void*, Py_ssize_t, Worker*) noexcept nogil,
     const int8_t[:, ::1] states, patterns, Team team,
 ) except -1:
-    cdef const uint64_t[:, ::1] packed = pack(patterns, team)
+    cdef const uint64_t[:, ::1] packed = pack(patterns)
     job.states, job.patterns = &states[0, 0], &packed[0, 0]
     job.n_states, job.n_patterns, job.n_neurons = states.shape[0], packed.shape[0], states.shape[1]
     cdef double cost = (8.0 * packed.shape[1] + 16) * (job.n_patterns + 8)

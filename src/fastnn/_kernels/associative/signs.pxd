@@ -8,7 +8,6 @@ from fastnn._kernels.common.products cimport Matrix
 from fastnn._kernels.common.views cimport at
 from fastnn._kernels.primitives.integers cimport count_bits
 from fastnn._kernels.primitives.vectors cimport ceil_div, real, specialized_void
-from fastnn._kernels.team cimport Team, Worker, chunk_start
 
 
 cdef inline Py_ssize_t count_words(Py_ssize_t n_signs) noexcept nogil:
@@ -62,29 +61,11 @@ cdef inline void pack_rows(
         pack_strip(words + n // 64, n_words, signs + n - n % 64, n, rows, n % 64)
 
 
-cdef struct Packing:
-    uint64_t* words
-    const int8_t* signs
-    Py_ssize_t n_rows, n, n_chunks
-
-
-cdef inline pack(const int8_t[:, ::1] signs, Team team):
+cdef inline pack(const int8_t[:, ::1] signs):
     import numpy as np
     packed = np.empty((signs.shape[0], count_words(signs.shape[1])), np.uint64)
-    cdef Packing job = Packing(
-        <uint64_t*>data_of(packed), &signs[0, 0], signs.shape[0], signs.shape[1],
-        min(signs.shape[0], ceil_div(signs.shape[0] * signs.shape[1], 100_000)),
-    )
-    with nogil:
-        team.run(_pack_chunk, &job, job.n_chunks, job.n_rows * (job.n + 100.0), 0)
+    pack_rows(<uint64_t*>data_of(packed), &signs[0, 0], signs.shape[0], signs.shape[1])
     return packed
-
-
-cdef inline void _pack_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Packing job = (<Packing*>argument)[0]
-    cdef Py_ssize_t first = chunk_start(chunk, job.n_chunks, job.n_rows)
-    cdef Py_ssize_t rows = chunk_start(chunk + 1, job.n_chunks, job.n_rows) - first
-    pack_rows(job.words + first * count_words(job.n), job.signs + first * job.n, rows, job.n)
 
 
 cdef inline specialized_void _some_products(

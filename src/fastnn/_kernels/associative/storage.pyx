@@ -129,13 +129,6 @@ cdef inline bint narrow(whole* out, const int32_t* values, Py_ssize_t n) noexcep
     return lost == 0
 
 
-cdef struct Storkey:
-    const real* patterns
-    real* terms
-    real* diagonal
-    Py_ssize_t n_patterns, n_neurons
-
-
 def storkey_terms(
     const real[:, ::1] patterns, real[:, ::1] terms, real[::1] diagonal, Team team not None
 ):
@@ -145,29 +138,20 @@ def storkey_terms(
     the patterns add to that is found from their own p and v, without forming W. `diagonal` is
     what W has gathered there, and is updated: it is part of `terms`, but must not count.
     """
-    cdef Storkey job = Storkey(
-        &patterns[0, 0], &terms[0, 0], &diagonal[0], patterns.shape[0], patterns.shape[1]
-    )
-    with nogil:
-        team.run(find_terms, &job, 1, 0, 0)
-
-
-cdef void find_terms(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Storkey job = (<Storkey*>argument)[0]
-    cdef Py_ssize_t t, s, i, n = job.n_neurons
+    cdef Py_ssize_t t, s, i, n = patterns.shape[1]
     cdef real growth = 1 + 2.0 / n, grown = 1, factor
     cdef const real* p
     cdef real* v
-    for t in range(job.n_patterns):
-        p, v = job.patterns + t * n, job.terms + t * n
+    for t in range(patterns.shape[0]):
+        p, v = &patterns[t, 0], &terms[t, 0]
         for i in range(n):
-            v[i] = grown * v[i] - job.diagonal[i] * p[i]
+            v[i] = grown * v[i] - diagonal[i] * p[i]
         factor = 1
         for s in range(t - 1, -1, -1):
-            add_scaled(v, v, factor * dot(job.terms + s * n, p, n), job.patterns + s * n, n)
-            add_scaled(v, v, factor * dot(job.patterns + s * n, p, n), job.terms + s * n, n)
+            add_scaled(v, v, factor * dot(&terms[s, 0], p, n), &patterns[s, 0], n)
+            add_scaled(v, v, factor * dot(&patterns[s, 0], p, n), &terms[s, 0], n)
             factor *= growth
         for i in range(n):
             v[i] = (p[i] / 2 - v[i]) / n
-            job.diagonal[i] = growth * job.diagonal[i] + 2 * p[i] * v[i]
+            diagonal[i] = growth * diagonal[i] + 2 * p[i] * v[i]
         grown *= growth
