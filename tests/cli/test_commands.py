@@ -175,7 +175,7 @@ def test_exit_codes_of_the_real_command(tmp_path):
     assert (absent.returncode, absent.stderr.count("\n")) == (1, 1)
 
 
-def test_the_real_command_does_without_pandas(command, monkeypatch):
+def test_the_real_command_does_without_pandas_and_scipys_statistics(command, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     frame = pd.DataFrame({"x": [0, 1, 5, 6], "kind": list("aabb")})
     frame.to_parquet("data.parquet")
@@ -186,6 +186,7 @@ def test_the_real_command_does_without_pandas(command, monkeypatch):
     for imports in (fitted.stderr, applied.stderr):
         assert "sklearn.base" in imports
         assert "pandas.core" not in imports
+        assert "scipy.stats." not in imports
     coder = fastnn.UpPropagation(n_components=1, max_iter=1).set_output(transform="pandas")
     fastnn.save(coder.fit(frame.assign(kind=[1, 0, 2, 4])), "m.npz")
     frame.assign(kind=1).to_csv("data.csv", index=False)

@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
     module, _, function = arguments.handler.partition(":")
     if argv is None:  # the process is ours
-        hasten(needs_pandas=module != "models")
+        hasten(needs_pandas=module == "studies")
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):

@@ -3,20 +3,31 @@
 import atexit
 import gc
 import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import LazyLoader
+from typing import Any
+
+# scikit-learn and SciPy import these in case of need, which takes half of the start.
+SELDOM_USED = {"scipy.stats", "scipy.special", "numpy.f2py", "numpy.testing"}
 
 
-class WithoutPandas:
-    """scikit-learn and Arrow import pandas if they can, which takes a fifth of the start."""
+class SparingFinder:
+    """Runs a seldom used module at its first use, and may hide pandas from those who try for it."""
 
-    @staticmethod
-    def find_spec(name: str, *_: object) -> None:
-        if name == "pandas":
+    def __init__(self, needs_pandas: bool) -> None:
+        self.needs_pandas = needs_pandas
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name == "pandas" and not self.needs_pandas:
             raise ModuleNotFoundError("this command does without pandas", name=name)
+        spec = PathFinder.find_spec(name, path) if name in SELDOM_USED else None
+        if spec and spec.loader:
+            spec.loader = LazyLoader(spec.loader)
+        return spec
 
 
 def hasten(needs_pandas: bool) -> None:
-    # The imports make some 300,000 objects, none of them garbage, and each collection visits all.
+    # The imports make some 100,000 objects, none of them garbage, and each collection visits all.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    if not needs_pandas:
-        sys.meta_path.insert(0, WithoutPandas)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, SparingFinder(needs_pandas))
