@@ -135,12 +135,19 @@ def test_a_failed_run_is_recorded_and_the_others_go_on(study, command):
         (("[3, 4]", "900_000"), "more than 1,000,000 runs"),
         (("[[models]]", "[models]"), "[[models]]"),
         (("[split]", "[split"), "line 9"),
+        (("folds = 2", "folds =\xa02"), r"'folds =\xa02'"),
     ],
 )
 def test_mistakes_are_refused_before_anything_runs(study, command, change, message):
     study(change)
     assert message in command(RUN, 1).err
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_named_as_the_cause(study, command, encoding):
+    Path("study/e.toml").write_text(f"# café{EXPERIMENT}", encoding)
+    assert "e.toml is not in UTF-8" in command(RUN, 1).err
 
 
 def test_a_test_file_is_matched_by_name(study, command):

@@ -91,6 +91,7 @@ def test_ordinary_forms_need_no_option(read, form):
         ("Flowers\n" + BODY, "--target 4 --skip 1"),
         ("0,1,2,3\n" + BODY, "--target 3 --header"),
         (BODY.encode("utf-8-sig"), "--target 4 --encoding utf8"),
+        (CLEAN.encode("utf-16-le"), "--target kind --encoding utf-16-le"),
         (CLEAN.encode("mac_roman"), "--target kind --encoding mac_roman"),
         (CLEAN.replace(",", "  "), "--target kind --sep ' '"),
         (EUROPEAN.replace("1234", "1.234"), "--target kind --thousands ."),
@@ -152,10 +153,11 @@ def test_the_types_of_parquet_and_npy(tmp_path):
     np.testing.assert_array_equal(found.read(range(5), allow_nan=True).X, expected)
     with pytest.raises(ValueError, match="row 1, column 'many': a list"):
         found.read([5])
+    with pytest.raises(ValueError, match=r"column 'many': a list.* is not a label"):
+        found.read([0], [5], labels=True)
     np.save(tmp_path / "a.npy", np.array([(1, "x"), (2, "y")], [("n", ">i2"), ("kind", "U1")]))
-    found = Table(tmp_path / "a.npy", Format())
-    X, y = found.read([0], [1], labels=True)
-    assert (found.names, X.tolist(), y.tolist()) == (["n", "kind"], [[1], [2]], ["x", "y"])
+    with pytest.raises(ValueError, match="Names and text need CSV or Parquet"):
+        Table(tmp_path / "a.npy", Format())
 
 
 def test_other_formats(read, command):
@@ -206,7 +208,7 @@ def test_other_formats(read, command):
         (CLEAN + "1,2,3,a\n" * 20_000 + '1,2,3,"' + "a\n" * 10**5, "row 20006 is never closed"),
         (CLEAN.replace("crème", '"crème'), "mark in row 2 makes one cell of the rows below"),
         ((CLEAN + "1,2,3,a\n" * 20_000).encode() + b"1,2,3,\xe9", "row 20006 is not in UTF-8"),
-        ("x;kind\n" + "1;a\n" * 30_000 + "1.200;b\n", "may mark decimals or thousands"),
+        ("x;kind\n" + "1;a\n" * 30_000 + "1.200;b\n", "row 30002, column 'x': '1.200' is not"),
         ("x,kind\n1.5,1\n2.5,NA\n3.5,2\n", "row 3, column 'kind': the label is missing"),
         ("x,,kind\n" + "1,,a\n" * 30_000 + "1,2,a\n", "row 30002 fills column 2"),
         ("Flowers\n" + BODY, "--skip 1"),
@@ -215,6 +217,11 @@ def test_other_formats(read, command):
         (HEADER, "no rows of data"),
         ("", "no table"),
         (b"\x81\x8d\x00\xff" * 9, "--encoding"),
+        (CLEAN.encode("utf-16-le"), "utf-16-le or -be without a byte-order mark"),
+        ("x,kind\n1,a\n".encode("utf-16-be"), "utf-16-le or -be without a byte-order mark"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "end its name with .gz"),
+        (b"PK\3\4\x14\0", "a workbook or a zip archive"),
+        (b"PAR1\x15\4", "End its name with .parquet"),
     ],
     ids=lambda value: repr(value[:30]),
 )
@@ -258,6 +265,10 @@ def test_a_long_file_whose_first_fraction_comes_late(tmp_path, monkeypatch, enco
     lines = ["\ufeffx;y;kind", *['1;31.12.2024;"上😀"'] * 20_000, f"1{mark}5;2;b"]
     (path := tmp_path / "a.csv").write_bytes(end.join(lines).encode(encoding))
     found = Table(path, Format())
+    if mark == ".":  # unusual beside semicolons
+        with pytest.raises(ValueError, match=r"row 20002, column 'x'.*--decimal"):
+            found.read([0], [2], labels=True)
+        found = Table(path, Format(decimal="."))
     X, y = found.read([0], [2], labels=True)
     assert (X[:, 0].tolist(), y.tolist()) == ([1] * 20_000 + [1.5], ["上😀"] * 20_000 + ["b"])
     assert max(map(len, found.source._blocks())) < 31_000

@@ -34,13 +34,13 @@ def build_model(name: str, settings: Mapping[str, Any]) -> Any:
     """A setting named like estimator__alpha goes to the nested model."""
     refuse_unknown([name], MODELS, "There is no model")
     own = {key: value for key, value in settings.items() if "__" not in key}
-    cls = class_named(name)
-    refuse_unknown(own, signature(cls).parameters, f"{name} has no parameter")
+    parameters = signature(cls := class_named(name)).parameters
+    refuse_unknown(own, parameters, f"{name} has no parameter")
     nested = {key: value for key, value in settings.items() if key not in own}
-    if "estimator" in signature(cls).parameters and nested and own.get("estimator") is None:
+    if "estimator" in parameters and nested and own.get("estimator") is None:
         own["estimator"] = fastnn.UpPropagation()
     model = cls(**deepcopy(own))
-    refuse_unknown(nested, model.get_params(), f"{name} has no parameter")
+    refuse_unknown(nested, model.get_params() if nested else (), f"{name} has no parameter")
     return model.set_params(**nested)
 
 

@@ -14,8 +14,9 @@ from fastnn._core.catalog import build_model, parse_value
 from fastnn._core.types import Array
 from fastnn.cli.paths import prepare_output
 from fastnn.tables import Format, Table, roles, write_table
-from fastnn.tables.text import note
-from fastnn.tables.writing import WORKBOOKS
+from fastnn.tables.cells import note
+
+WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 def fit(arguments: Namespace) -> None:

@@ -72,7 +72,13 @@ def describe(experiment: Any) -> Description:
         return _checked(experiment, Path("experiment"))
     path = Path(experiment)
     try:
-        return _checked(tomllib.loads(path.read_text("utf-8-sig")), path)
+        return _checked(tomllib.loads(text := path.read_text("utf-8-sig")), path)
+    except UnicodeError as error:
+        raise ValueError(f"{path} is not in UTF-8, as TOML must be. Save it as such.") from error
+    except tomllib.TOMLDecodeError as error:  # quoting the line shows what the eye cannot see
+        place = re.search(r"line (\d+)", str(error))
+        line = text.rstrip().split("\n")[int(place[1]) - 1 if place else -1 :][:1]
+        raise ValueError(f"{path}: {error}: {''.join(line)[:80]!r}") from error
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,10 +32,6 @@ class Request(NamedTuple):
     targets: Sequence[int]
     labels: bool
 
-    @property
-    def numbers(self) -> Sequence[int]:
-        return self.features if self.labels else [*self.features, *self.targets]
-
 
 class Chunk(NamedTuple):
     rows: Sequence[int]  # counted from 1 at the top of the file
@@ -43,6 +41,10 @@ class Chunk(NamedTuple):
 
 class CellError(ValueError):
     """Its arguments are the row, the column and the fault."""
+
+
+def note(path: Path, message: str) -> None:
+    warnings.warn(f"{path}: {message}.", stacklevel=1)
 
 
 def tidy(text: str) -> str:
@@ -78,6 +80,9 @@ def to_chunk(
     X = numbers(0, request.features)
     if not request.targets:
         return Chunk(rows, X, None)
+    if request.labels and pa.types.is_nested(kind := batch[width].type):
+        fault = f"a {kind} is not a label. Give --target a column of words or numbers."
+        raise CellError(rows[0], request.targets[0], fault)
     return Chunk(rows, X, batch[width] if request.labels else numbers(width, request.targets))
 
 

@@ -1,8 +1,7 @@
 """Finding the table of numbers in a file's first rows: its start, header and decimal mark."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
@@ -43,10 +42,9 @@ class Layout(NamedTuple):
     title: str  # the first thing that is written above the table
     header: Row  # empty if there is none
     start: int  # the first row of data
-    width: int  # up to the last column in use
-    length: int  # of a row, with any empty cells after that column
+    width: int
     vacant: list[int]  # columns with neither a name nor a value
-    decimal: str | None  # None if no number has a mark
+    decimal: str
 
 
 def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[str]) -> Layout:
@@ -55,14 +53,19 @@ def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[
     filled = [i for i in range(given.skip or 0, len(rows)) if any(rows[i])]
     if not filled:
         raise ValueError("the file holds no table.")
-    body = [rows[i] for i in filled if any(map(NUMBER.fullmatch, rows[i]))]
-    body = body[len(body) // 2 :] or [rows[filled[-1]]]
-    numeric = _numeric_columns(body[: np.clip(500 // len(body[0]), 2, 20)])
-    top = filled[0] if given.skip is not None else _top(rows, filled, body, numeric, known)
-    below = [rows[i] for i in filled if i > top]
-    has_header = given.header
+    body = [rows[i] for i in filled if any(map(NUMBER.fullmatch, rows[i]))] or [rows[filled[-1]]]
+    body = body[len(body) // 2 :]  # clear of the title
+    lengths = list(map(len, body))
+    width = max(sorted(set(lengths), reverse=True), key=lengths.count)
+    # A few rows and columns tell names from numbers as well as all would.
+    sample, used = [row for row in body if len(row) == width][:5], _used_columns(body, width)
+    order = [width - 1, *range(width)]  # the last column is often the one that has a name
+    numeric = set(islice((j for j in order if sum(_vote(row[j]) for row in sample) >= 0), 21))
+    top = filled[0] if given.skip is not None else _top(rows, filled, used, numeric, known)
+    below, has_header = [rows[i] for i in filled if i > top], given.header
     if has_header is None:
         has_header = _is_header(rows[top], top, below, numeric, known)
+    header, data = (rows[top], below) if has_header else ([], [rows[top], *below])
 
     title = sep.join(filter(None, rows[filled[0]]))[:60] if filled[0] < top else ""
     if title and not has_header and given.header is None:
@@ -71,79 +74,57 @@ def find_layout(rows: Sequence[Row], sep: str, given: Format, known: Collection[
             f"Give --skip {top} if it is a title, or --decimal , if it heads a single column with "
             f"decimal commas."
         )
-    header, data = (rows[top], below) if has_header else ([], [rows[top], *below])
     # A second column that is asked for, by number or by name, shows that there are two.
-    if sep == "," and not (
-        has_header or given.sep or given.decimal or "2" in known or len(known) > 1
-    ):
-        _refuse_split_numbers(data)
-    used = _used_columns(data) | _used_columns([header])
-    width = max(used) + 1
-    if has_header and len(header) < width:
+    if sep == "," and not (header or given.sep or given.decimal or "2" in known or len(known) > 1):
+        split = [",".join(row) for row in data if len(row) == 2]
+        if split and all(PLAIN.fullmatch(",".join(row)) for row in data):
+            advice = "Give --sep , for two or --decimal , for one."
+            fault = "may be two cells, or one number with a decimal comma"
+            raise ValueError(f"{split[0]!r} {fault}. {advice}")
+    used = _used_columns(data, width) | {j for j, name in enumerate(header) if name}
+    end = max(used, default=0) + 1
+    if 0 < len(header) < end:
         raise ValueError(
-            f"the header in row {top + 1} has {len(header)} cells, but the rows have {width}. "
+            f"the header in row {top + 1} has {len(header)} cells, but the rows have {end}. "
             f"Add the missing name (row names need one too), or check --sep."
         )
-    vacant = [j for j in range(width) if j not in used and has_header]
+    vacant = [j for j in range(0 if header else end, width) if j not in used]
     decimal = given.decimal or {".": ",", ",": "."}.get(given.thousands or "")
-    decimal = decimal or decimal_mark(data, sep) or ("." if sep == "," else None)
-    length = max(width, _usual_length(data))
-    return Layout(title, header[:width], top + has_header, width, length, vacant, decimal)
+    start, width = top + has_header, max(width, end)
+    return Layout(title, header[:end], start, width, vacant, decimal or _decimal_mark(data, sep))
 
 
-def _refuse_split_numbers(rows: Sequence[Row]) -> None:
-    split = [",".join(row) for row in rows if len(row) == 2]
-    if split and all(PLAIN.fullmatch(",".join(row)) for row in rows):
-        raise ValueError(
-            f"{split[0]!r} may be two cells, or one number with a decimal comma. "
-            f"Give --sep , for two or --decimal , for one."
-        )
-
-
-def _usual_length(rows: Sequence[Row]) -> int:
-    lengths = Counter(map(len, rows))
-    return max(lengths, key=lengths.__getitem__, default=0)
-
-
-def _used_columns(rows: Sequence[Row]) -> set[int]:
-    """Those with a value in some row of the usual length."""
-    usual = _usual_length(rows)
-    columns = zip(*(row for row in rows if len(row) == usual), strict=True)
+def _used_columns(rows: Sequence[Row], width: int) -> set[int]:
+    columns = zip(*(row for row in rows if len(row) == width), strict=True)
     return {j for j, cells in enumerate(columns) if any(cells)}
 
 
-def _numeric_columns(body: Sequence[Row]) -> set[int]:
-    votes: Counter[int] = Counter()
-    for row in body:
-        for j, cell in enumerate(row):
-            if cell not in MISSING:
-                votes[j] += 1 if NUMBER.fullmatch(cell) else -1
-    return {j for j, count in votes.items() if count >= 0}
+def _vote(cell: str) -> int:
+    """1 for a number, -1 for a word, and 0 for a missing value."""
+    return 0 if cell in MISSING else 1 if NUMBER.fullmatch(cell) else -1
 
 
 def _count(row: Row, numeric: set[int]) -> tuple[int, int]:
     """The numbers and the words that a row has in the columns of numbers."""
-    cells = [cell for j, cell in enumerate(row) if j in numeric and cell not in MISSING]
-    n_numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
-    return n_numbers, len(cells) - n_numbers
+    votes = [_vote(row[j]) for j in numeric if j < len(row)]
+    return votes.count(1), votes.count(-1)
 
 
 def _top(
-    rows: Sequence[Row], filled: list[int], body: Sequence[Row], numeric: set[int], known: set[str]
+    rows: Sequence[Row], filled: list[int], used: set[int], numeric: set[int], known: set[str]
 ) -> int:
     """The table's first row. Above it is only what is too narrow, or set off by a blank row."""
-    used = _used_columns(body)
     enough = min(len(used), max(2, 3 * len(used) // 4, len(used) - 3))  # an index may lack a name
     wide: list[int] = []  # the last run of wide rows that are not data
     sparse: list[int] = []  # data with many gaps, or else details such as "Rows,150,,,"
     for i in filled:
         n_numbers, n_words = _count(rows[i], numeric)
-        is_wide = sum(bool(cell) for j, cell in enumerate(rows[i]) if j in used) >= enough
+        is_wide = len(used & _used_columns([rows[i]], len(rows[i]))) >= enough
+        if n_numbers > n_words and (is_wide or wide):
+            all_words = [k for k in wide if not _count(rows[k], numeric)[0]]
+            named = [k for k in all_words if known & set(map(folded, rows[k]))]
+            return (named or all_words or wide or sparse or [i])[0]
         if n_numbers > n_words:
-            if is_wide or wide:
-                all_words = [k for k in wide if not _count(rows[k], numeric)[0]]
-                named = [k for k in all_words if known & set(map(folded, rows[k]))]
-                return (named or all_words or wide or sparse or [i])[0]
             sparse += [i] * (len(rows[i]) > max(used, default=0))
         elif is_wide:
             wide = [*wide, i] if wide and wide[-1] == i - 1 else [i]
@@ -154,9 +135,10 @@ def _is_header(
     row: Row, index: int, below: Sequence[Row], numeric: set[int], known: set[str]
 ) -> bool:
     n_numbers, n_words = _count(row, numeric)
+    if n_words > n_numbers or not numeric:
+        return True
     names = known & set(map(folded, row))
-    is_named = not all(map(NUMBER.fullmatch, names)) or len(names) >= max(n_numbers, 3)
-    if n_words > n_numbers or not numeric or is_named:
+    if not all(map(NUMBER.fullmatch, names)) or len(names) >= max(len(row) - 1, 3):
         return True
     if n_words or _stands_apart(row, below, numeric):
         raise ValueError(
@@ -189,17 +171,14 @@ def _stands_apart(row: Row, below: Sequence[Row], numeric: set[int]) -> bool:
     return (len(rest) > 1 and is_far.all()) or any(has[0] and not has[1:].any() for has in traits)
 
 
-def decimal_mark(rows: Sequence[Row], sep: str) -> str | None:
-    def marked() -> Iterator[re.Match[str]]:
-        cells = (cell for cell in chain(*rows) if "." in cell or "," in cell)
-        return filter(None, map(DECIMAL.fullmatch, cells))
-
-    usual = "," if sep == ";" else "."
-    sure = (m[1] for m in marked() if m[0].count(m[1]) == 1 and not THOUSANDS.fullmatch(m[0]))
-    if votes := Counter(islice(sure, 100)):
-        return max(usual + ".,", key=votes.__getitem__)
-    for cell, mark in (m.group(0, 1) for m in marked() if THOUSANDS.fullmatch(m[0])):
+def _decimal_mark(rows: Sequence[Row], sep: str) -> str:
+    """The commonest among the first fractions, or else the one that goes with the separator."""
+    usual, cells = "," if sep == ";" else ".", chain(*rows)
+    marked = list(islice(filter(None, map(DECIMAL.fullmatch, cells)), 100))
+    if sure := [m[1] for m in marked if m[0].count(m[1]) == 1 and not THOUSANDS.fullmatch(m[0])]:
+        return max(usual + ".,", key=sure.count)
+    for cell, mark in (m.group(0, 1) for m in marked if THOUSANDS.fullmatch(m[0])):
         if mark != usual:
             advice = f"Give --decimal {mark} or --thousands {mark}"
             raise ValueError(f"the {mark!r} in {cell!r} may mark decimals or thousands. {advice}")
-    return usual if any(match[1] == usual for match in marked()) else None
+    return usual

@@ -10,14 +10,21 @@ import numpy as np
 import pyarrow as pa
 from tqdm import tqdm
 
-from fastnn._core.kernels import kernels
-from fastnn._core.threads import Team
 from fastnn._core.types import Array
-from fastnn.tables.cells import CellError, Request, folded, tidy, to_labels
+from fastnn.tables.cells import CellError, Request, folded, note, tidy, to_labels
 from fastnn.tables.layout import Format
-from fastnn.tables.text import TextSource, note
+from fastnn.tables.text import TextSource
 from fastnn.tables.typed import TypedSource
-from fastnn.tables.writing import PARQUET, WORKBOOKS, unguarded
+from fastnn.tables.writing import PARQUET, unguarded
+
+# How a file begins, the suffixes that go with that, and the complaint if it has another.
+SIGNATURES = {
+    b"\x1f\x8b": ((".gz",), "gzipped. Unpack it, or if it holds CSV, end its name with .gz"),
+    b"PAR1\x15": (PARQUET, "a Parquet file. End its name with .parquet"),
+    b"\x93NUMPY": ((".npy",), "a NumPy array. End its name with .npy"),
+    b"PK\3\4": ((), "a workbook or a zip archive. Save the sheet as CSV, or unpack it"),
+    b"\xd0\xcf\x11\xe0": ((), "a workbook. Save the sheet as CSV"),
+}
 
 
 class Examples(NamedTuple):
@@ -35,8 +42,11 @@ class Table:
         with self._blamed():
             if path.exists() and not path.is_file():
                 raise ValueError("this is not a plain file, which can be read more than once.")
-            if suffix in WORKBOOKS:
-                raise ValueError("workbooks are not read. Save the sheet as CSV.")
+            with path.open("rb") as file:
+                start = file.read(8)
+            for signature, (suffixes, complaint) in SIGNATURES.items():
+                if start.startswith(signature) and suffix not in suffixes:
+                    raise ValueError(f"this is {complaint}.")
             typed = suffix in (".npy", *PARQUET)
             self.source = TypedSource(path) if typed else TextSource(path, given, known)
         self.width = self.source.width
@@ -143,7 +153,7 @@ class Table:
                 raise self.error(f"column {self.titles([features[k]])} has no values. --drop it.")
 
     def _labels(self, cells: pa.Array, rows: list[Sequence[int]], column: int) -> Array:
-        labels, codes, missing = to_labels(cells, self._text, self.source.decimal or ".")
+        labels, codes, missing = to_labels(cells, self._text, self.source.decimal)
         if missing.any():
             row = next(islice(chain(*rows), int(missing.argmax()), None))
             raise CellError(row, column, "the label is missing. Fill it in, or delete the row.")
@@ -189,8 +199,8 @@ def _extended(X: Array, n: int, block: Array, n_expected: int) -> Array:
 def _check_finite(
     block: Array, rows: Sequence[int], columns: Sequence[int], allow_nan: bool
 ) -> None:
-    if not kernels("columns", block.dtype).all_finite(block, allow_nan, Team()):
-        i, k = np.argwhere(np.isinf(block) if allow_nan else ~np.isfinite(block))[0]
+    if (faulty := np.isinf(block) if allow_nan else ~np.isfinite(block)).any():
+        i, k = np.argwhere(faulty)[0]
         fault = "infinite" if np.isinf(block[i, k]) else "missing"
         advice = "which this model cannot take. Mend the cell, or delete the row."
         raise CellError(rows[i], columns[k], f"the value is {fault}, {advice}")

@@ -19,41 +19,14 @@ CHUNK_CELLS = 2**18
 
 
 class TypedSource:
-    """`cells` is an array if they are all numbers of one type, or else an Arrow table."""
+    """`cells` is an array of numbers, or an Arrow table."""
 
     decimal, vacant = ".", ()
 
     def __init__(self, path: Path) -> None:
-        self.header: Sequence[str]
-        self.cells: Any
-        if path.suffix.lower() == ".npy":
-            self._open_npy(path)
-        else:
-            self._open_parquet(path)
+        self.cells: Any = (_read_npy if path.suffix.lower() == ".npy" else _read_parquet)(path)
+        self.header = getattr(self.cells, "column_names", ())
         self.n_rows, self.width = self.cells.shape
-
-    def _open_npy(self, path: Path) -> None:
-        with path.open("rb") as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
-        if array.ndim not in (1, 2):
-            raise ValueError(f"a table has two dimensions, but the shape is {array.shape}.")
-        array = array.astype(array.dtype.newbyteorder("="), copy=False)
-        self.header = array.dtype.names or ()
-        self.cells = array if array.ndim == 2 else array[:, None]
-        if array.dtype.kind not in "biuf" or not array.size:
-            columns = [array[name] for name in self.header] or list(self.cells.T)
-            columns = [each if each.dtype.kind in "biuf" else each.astype(str) for each in columns]
-            self.cells = pa.table(columns, names=list(map(str, range(len(columns)))))
-
-    def _open_parquet(self, path: Path) -> None:
-        with pa.OSFile(os.fsencode(path)) as file:
-            table = parquet.ParquetFile(file).read()
-        # pandas stores its index last. It counts as first if it has a name, and else not at all.
-        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-        names = table.schema.names
-        order = sorted(range(len(names)), key=lambda j: names[j] not in index)
-        self.cells = table.select([j for j in order if not names[j].startswith("__index_level_")])
-        self.header = self.cells.schema.names
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
         rows, (features, targets, labels) = range(1, self.n_rows + 1), request
@@ -61,7 +34,7 @@ class TypedSource:
             y = None
             if targets:
                 y = pa.array(self.cells[:, targets[0]]) if labels else self._take(targets)
-            return iter([Chunk(rows, self._take(features), y)])
+            return iter([Chunk(rows, self._take(features), y)] if rows else [])
         chosen = self.cells.select([*features, *targets])
         for j, field in enumerate(chosen.schema):
             if pa.types.is_dictionary(field.type):  # each row group may have other categories
@@ -77,3 +50,22 @@ class TypedSource:
         numbers = self.cells if is_whole else self.cells[:, columns]
         with thread_team(None) as team:
             return as_rows(numbers, numbers.dtype, team)
+
+
+def _read_npy(path: Path) -> Array:
+    with path.open("rb") as file:
+        array = np.lib.format.read_array(file, allow_pickle=False)
+    if array.ndim not in (1, 2) or array.dtype.kind not in "biuf":
+        found = f"this holds {array.dtype} in the shape {array.shape}, not a table of numbers."
+        raise ValueError(f"{found} Names and text need CSV or Parquet.")
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    return array if array.ndim == 2 else array[:, None]
+
+
+def _read_parquet(path: Path) -> pa.Table:
+    with pa.OSFile(os.fsencode(path)) as file:
+        table = parquet.ParquetFile(file).read()
+    # pandas stores its index last. It counts as first if it has a name, and else not at all.
+    index, names = (table.schema.pandas_metadata or {}).get("index_columns", []), table.column_names
+    order = sorted(range(len(names)), key=lambda j: names[j] not in index)
+    return table.select([j for j in order if not names[j].startswith("__index_level_")])

@@ -16,7 +16,7 @@ from pyarrow import csv, parquet
 from fastnn._core.files import replacing
 from fastnn.tables.parallel import threaded_map
 
-PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xls", ".ods", ".numbers")
+PARQUET = (".parquet", ".pq")
 BLOCK_CELLS = 2**15
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
 # What a spreadsheet takes for a formula, a number or a date, whatever the quotes around it.
