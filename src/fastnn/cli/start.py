@@ -7,8 +7,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import LazyLoader
 from typing import Any
 
-# scikit-learn and SciPy import these in case of need, which takes half of the start.
-SELDOM_USED = {"scipy.stats", "scipy.special", "numpy.f2py", "numpy.testing"}
+# These are imported in case of need, mostly by scikit-learn, which takes half of the start.
+SELDOM_USED = {"scipy.stats", "scipy.special", "numpy.f2py", "numpy.testing", "pyarrow.parquet"}
 
 
 class SparingFinder:
