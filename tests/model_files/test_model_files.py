@@ -167,11 +167,11 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     with pytest.raises(ValueError, match=r"inconsistent.*prototypes_"):
         fastnn.save(zoo.fitted("CompetitiveLayer").set_params(n_units=5), saved)
 
-    def fill_the_disk(file, **arrays):
+    def fill_the_disk(file, header):
         file.write(b"PK")
         raise OSError("No space left")
 
-    monkeypatch.setattr(np, "savez", fill_the_disk)
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         fastnn.save(model, saved)
     assert list(saved.parent.iterdir()) == [saved]
@@ -196,6 +196,16 @@ def test_no_cut_or_flipped_byte_changes_a_model_unnoticed(saved):
         saved.write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
         with suppress(ModelFileError):
             assert_same(fastnn.load(saved), model)
+
+
+def test_a_large_file_is_read_and_checked_on_threads(path):
+    model = fastnn.Adaline(init=(np.arange(3e5), np.arange(3e5)[::-1]))
+    assert_same(reloaded(model, path), model)
+    damaged = bytearray(path.read_bytes())
+    damaged[-10_000] ^= 1
+    path.write_bytes(damaged)
+    with pytest.raises(ValueError, match="damaged"):
+        fastnn.load(path)
 
 
 class Trap:

@@ -6,16 +6,18 @@ import warnings
 from collections.abc import Mapping
 from copy import copy
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+from numpy.lib import format as npy
 
 import fastnn
-from fastnn._core.files import replacing
+from fastnn._core.files import replacing, threaded_map
 from fastnn.model_files.coding import Encoder, decode
 
 FORMAT, VERSION = "fastnn-model", 1
+LARGE_FILE = 2**22  # bytes, whose checksums pay for starting threads
 # What a broken archive, or JSON of another shape, raises on the way.
 DAMAGE = (BadZipFile, EOFError, OSError, RuntimeError, MemoryError)
 NONSENSE = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
@@ -62,9 +64,8 @@ def save(
         raise ValueError(f"The model is inconsistent, and was not saved: {error}") from error
     for name in encoder.functions:
         warnings.warn(f"{name} is a function, which a model file does not hold.", stacklevel=2)
-    members: dict[str, Any] = {"header": json.dumps(header).encode(), **encoder.arrays}
     with replacing(Path(path)) as draft, draft.open("wb") as file:
-        np.savez(file, **members)
+        _pack(file, {"header": np.array(json.dumps(header).encode()), **encoder.arrays})
         file.flush()
         os.fsync(file.fileno())
 
@@ -96,6 +97,15 @@ def read(path: Path) -> Contents:
         raise ModelFileError(f"{path} is inconsistent: {cause}") from error
 
 
+def _pack(file: BinaryIO, arrays: Mapping[str, Any]) -> None:
+    """As `np.savez` does, but without a copy of each array."""
+    with ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
+                member.write(array.reshape(-1).view(np.uint8))
+
+
 def _unpack(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     foreign = ModelFileError(f"{path} is not a fastnn model file.")
     with path.open("rb") as file:
@@ -103,7 +113,6 @@ def _unpack(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
             raise foreign
         try:
             archive = _archive(file)
-            names = [name.removesuffix(".npy") for name in archive.namelist()]
             header = _header(archive)
             if header is None:
                 raise foreign
@@ -112,7 +121,11 @@ def _unpack(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
                     f"{path} has format {header['version']}, from fastnn {header.get('fastnn')}, "
                     f"but this version reads up to format {VERSION}. Upgrade fastnn."
                 )
-            return header, {name: _array(archive, name) for name in names if name != "header"}
+            names = [name[:-4] for name in archive.namelist() if name != "header.npy"]
+            # Some versions of zipfile cannot open a member while another is being read.
+            members = [_member(archive, name) for name in names]
+            each: Any = threaded_map if os.fstat(file.fileno()).st_size > LARGE_FILE else map
+            return header, dict(zip(names, each(_array, members), strict=True))
         except ModelFileError:
             raise
         except (*DAMAGE, *NONSENSE) as error:
@@ -126,19 +139,22 @@ def _archive(file: BinaryIO) -> ZipFile:
     return archive
 
 
-def _array(archive: ZipFile, name: str) -> Any:
+def _member(archive: ZipFile, name: str) -> IO[bytes]:
     if archive.getinfo(f"{name}.npy").compress_type:
         raise BadZipFile(f"{name} is compressed")
-    with archive.open(f"{name}.npy") as member:
-        array = np.lib.format.read_array(member, allow_pickle=False)
-        if member.read(1):  # only a member that is read to its end meets its checksum
-            raise BadZipFile(f"{name} is longer than its array")
+    return archive.open(f"{name}.npy")
+
+
+def _array(member: IO[bytes]) -> Any:
+    array = npy.read_array(member, allow_pickle=False)
+    if member.read(1):  # only a member that is read to its end meets its checksum
+        raise BadZipFile(f"{member.name} is longer than its array")
     return array
 
 
 def _header(archive: ZipFile) -> dict[str, Any] | None:
     try:
-        header = json.loads(_array(archive, "header").item())
+        header = json.loads(_array(_member(archive, "header")).item())
         return header if header["format"] == FORMAT else None
     except NONSENSE:
         return None

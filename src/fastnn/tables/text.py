@@ -16,10 +16,10 @@ import pyarrow as pa
 from charset_normalizer import from_bytes
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
+from fastnn._core.files import threaded_map
 from fastnn._core.types import Array
 from fastnn.tables.cells import MISSING, NUMBER, Chunk, Request, note, to_chunk
 from fastnn.tables.layout import Format, find_layout
-from fastnn.tables.parallel import threaded_map
 
 HEAD_CHARACTERS, BLOCK_BYTES, MOST_LINES_IN_A_CELL = 2**14, 2**20, 1000
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # a table has too few letters to choose among more

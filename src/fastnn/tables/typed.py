@@ -10,10 +10,10 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from fastnn._core.conversion import as_rows
+from fastnn._core.files import threaded_map
 from fastnn._core.threads import thread_team
 from fastnn._core.types import Array
 from fastnn.tables.cells import Chunk, Request, to_chunk
-from fastnn.tables.parallel import threaded_map
 
 CHUNK_CELLS = 2**18
 

@@ -13,8 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from fastnn._core.files import replacing
-from fastnn.tables.parallel import threaded_map
+from fastnn._core.files import replacing, threaded_map
 
 PARQUET = (".parquet", ".pq")
 BLOCK_CELLS = 2**15
