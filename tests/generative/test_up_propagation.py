@@ -299,3 +299,12 @@ def test_a_middle_layer_helps_on_the_usps_twos(usps):
         for h in [(), (25,)]
     )
     assert deep < shallow
+
+
+@pytest.mark.parametrize("gain", [1, 3])
+def test_one_layer_finds_the_noise_floor_long_before_its_schedule_ends(rng, gain):
+    net = gain * rng.normal(size=(800, 6)) @ rng.normal(size=(6, 80))
+    X = (expit(net) + 0.02 * rng.normal(size=net.shape)).clip(0, 1)
+    model = UpPropagation(6, output_activation="logistic", random_state=0).fit(X)
+    assert model.loss_curve_[70] < 1.02 * model.loss_curve_[-1] < 80 * 0.02**2 / 2
+    assert model.n_iter_ < 160

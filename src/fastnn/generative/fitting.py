@@ -130,7 +130,8 @@ class Fit:
         penalties = defaults.penalties(model, layout, residual, missing, n_rows)
         model.alpha_, model.code_alpha_ = penalties
         model.noise_variance_ = max(residual, LEAST_NOISE)
-        sharpen = len(layout) == 1 and fitted.saturates(model) and not given
+        steepens = len(layout) == 1 and fitted.saturates(model) and not given
+        sharpen = steepens * min(view.saturation / 0.75, 1)
         self.state = {"augment_seed": self.state["augment_seed"], "progress": {"sharpen": sharpen}}
         self.state.update(steepness=view.steepness, saturation=view.saturation)
         start_history(model)

@@ -17,8 +17,9 @@ from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped
 from fastnn.generative.inverter import Search
+from fastnn.generative.thermostat import Thermostat
 
-SHARPENING_EPOCHS = 60
+SHARPENING_EPOCHS = 100  # for data that are mostly saturated
 LONGEST_STEP = 2  # of the online rule, in steps of a row without a weight
 
 
@@ -75,39 +76,32 @@ class AdamSettings(NamedTuple):
 def adam_epochs(
     run: Training, settings: AdamSettings, n_batches: int, schedule: int, tol: float
 ) -> Epochs:
-    """Adam, whose rates are held and then cooled to almost nothing by the end of the schedule.
+    """Adam, under a `Thermostat`.
 
-    If the cost stops falling, the cooling comes early, and takes as long as training has so far.
-
-    One saturating layer ends with far steeper outputs than PCA gives it. To sharpen them, the first
-    epochs shrink its weights and let them grow, and let errors leak past saturated outputs.
+    One saturating layer ends with steeper outputs than PCA gives it, the more so the more values
+    are saturated. To sharpen them, the first epochs shrink its weights and let them grow, and let
+    errors leak past saturated outputs.
     """
     adam_epoch = kernels("learning", run.codes.dtype).adam_epoch
     moments = run.moments("moments", run.network.weights), run.moments("code_moments", run.codes)
     state = (*run.network, run.codes, *moments, run.patterns)
-    progress = run.progress
-    deep = len(run.network.layout) > 1
-    patience = 40 if deep else 10  # small batches make the cost noisy
-    best, best_epoch = progress.get("best", (0.0, 0))
-    for epoch in count(progress.get("epoch", 0)):
-        hot_until, end = progress.get("cooling", (schedule // 3, schedule))
-        if tol and epoch >= end:
+    deep, sharpen = len(run.network.layout) > 1, run.progress.get("sharpen", 0)
+    thermostat = Thermostat(run.progress, schedule, tol, deep, n_batches)
+    for epoch in count(run.progress.get("epoch", 0)):
+        if tol and epoch >= thermostat.end:
             break
-        heat = min(1, max(0.005, (end - epoch) / (end - hot_until)))
+        heat = thermostat.heat(epoch)
         if deep:
             heat *= min(1, (epoch + 1) / 5)  # Adam's first steps are large, and would kill units
         order, leak = run.batches(n_batches) if n_batches > 1 else None, 0.0
-        if progress.get("sharpen") and epoch < SHARPENING_EPOCHS:
-            leak = heat / (1 + 1.26**epoch / 4.3)
-            run.network.weights[:] *= 1 + heat * 0.027 * 0.982**epoch if epoch else 0.75
+        if sharpening := epoch < sharpen * SHARPENING_EPOCHS:
+            leak = sharpen * heat / (1 + 1.26**epoch / 4.3)
+            growth = 1 + sharpen * heat * 0.027 * 0.982**epoch
+            run.network.weights[:] *= growth if epoch else 0.75**sharpen
         cooled = settings.cooled(heat, leak)
         loss, penalty = adam_epoch(*state, order, n_batches, epoch, cooled, None, run.team)
-        # The first steps raise the cost of a good start, so the record begins after them.
-        if epoch <= patience or loss + penalty < best * (1 - tol):
-            progress["best"] = best, best_epoch = loss + penalty, epoch
-        elif tol and epoch - best_epoch >= patience and epoch < hot_until:
-            progress["cooling"] = epoch, 2 * epoch
-        progress["epoch"] = epoch + 1
+        thermostat.record(epoch, loss + penalty, may_wind_up=not sharpening)
+        run.progress["epoch"] = epoch + 1
         yield loss * run.loss_unit if math.isfinite(penalty) else math.inf
     return "converged"
 

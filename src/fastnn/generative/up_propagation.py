@@ -79,7 +79,8 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     schedule_epochs : int, optional
         Adam's rates fall to almost zero by this epoch; by default ``max(300, max_iter)``.
     tol : float, default=1e-4
-        Training winds up once the cost stops falling by this fraction; 0 runs all the epochs.
+        Training winds up once the cost stops falling by this fraction (for one layer in full
+        batches, by so much an epoch); 0 runs all the epochs.
     n_starts : int or "auto", default="auto"
         Searches for each row's code, of which the best is kept. "auto" is 4 with hidden layers,
         or if a second search does better on some training rows, and otherwise 1.
