@@ -52,18 +52,24 @@ def write_table(names: Sequence[str], parts: Sequence[Any], path: Path | None) -
             array = np.column_stack(parts) if len(parts) > 1 else parts[0].reshape(-1, len(names))
             np.save(file, array.astype(str) if array.dtype == object else array)
             return
-        columns = [column for part in parts for column in (part.T if part.ndim == 2 else [part])]
-        table = pa.Table.from_arrays(list(map(pa.array, columns)), list(names))
+        # One array for each part, since Arrow takes long to convert a column.
+        flat = [pa.array(part.T.ravel() if part.ndim == 2 else part) for part in parts]
         if suffix in PARQUET:  # a dictionary only slows down the writing of measurements
-            parquet.write_table(table, file, use_dictionary=False)
+            parquet.write_table(_table(names, flat), file, use_dictionary=False)
             return
-        table, is_ascii = _guard(table)
-        mark = b"" if is_ascii or not path else codecs.BOM_UTF8  # without it Excel garbles text
+        texts = [*names]
+        for i, cells in enumerate(flat):
+            if cells.type in (pa.string(), pa.large_string()):
+                coded = pa.chunked_array(cells).combine_chunks().dictionary_encode()
+                texts += (words := coded.dictionary.to_pylist())
+                flat[i] = pa.array(map(guarded, words), pa.string()).take(coded.indices)
+        table = _table(list(map(guarded, names)), flat)
+        needs_mark = path and not "".join(texts).isascii()  # without it Excel garbles text
         size = max(BLOCK_CELLS // len(names), 200)
 
         def block(start: int) -> Any:
             stream = pa.BufferOutputStream()
-            stream.write(b"" if start else mark)
+            stream.write(codecs.BOM_UTF8 if needs_mark and not start else b"")
             options = csv.WriteOptions(include_header=not start, delimiter=sep)
             csv.write_csv(table.slice(start, size), stream, options)
             # A series of gzip files is a gzip file. Digits gain little from harder packing.
@@ -73,15 +79,8 @@ def write_table(names: Sequence[str], parts: Sequence[Any], path: Path | None) -
         file.flush()
 
 
-def _guard(table: pa.Table) -> tuple[pa.Table, bool]:
-    """The table with its text guarded, and whether all that text is ASCII."""
-    texts, columns = list(table.column_names), []
-    for column in table.columns:
-        if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-            coded = column.combine_chunks().dictionary_encode()
-            words = coded.dictionary.to_pylist()
-            texts += words
-            column = pa.array(map(guarded, words), pa.string()).take(coded.indices)
-        columns.append(column)
-    names = [guarded(name) for name in table.column_names]
-    return pa.Table.from_arrays(columns, names), all(map(str.isascii, texts))
+def _table(names: Sequence[str], flat: Sequence[pa.Array]) -> pa.Table:
+    """Each array holds one or more columns, end to end."""
+    n = sum(map(len, flat)) // len(names)
+    columns = [cells.slice(start, n) for cells in flat for start in range(0, len(cells), n or 1)]
+    return pa.Table.from_arrays(columns or [flat[0]] * len(names), list(names))
