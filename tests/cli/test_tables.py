@@ -242,6 +242,11 @@ def test_nothing_is_dropped_in_silence(read):
     assert "blank" not in read(CLEAN + "\n\n")
 
 
+def test_empty_cells_at_the_ends_of_rows_are_no_columns(read):
+    error = read(each_line(lambda line: f"{line},,"), "--target 5", code=1)
+    assert "The columns are 'length', 'Größe', 'price', 'kind'." in error
+
+
 def test_thousands_come_in_threes(read):
     error = read(EUROPEAN.replace("0,25", "0.25"), "--target kind --thousands .", code=1)
     assert "row 3, column 'price': '0.25' is not a number" in error
@@ -251,7 +256,7 @@ def test_cells_between_spaces_point_to_the_option(read):
     assert "--sep" in read("x y,kind\n1.0e+00 -2.0e+00,a\n", code=1)
 
 
-@pytest.mark.parametrize("label", ["a|b", "a;b", "a\tb"])
+@pytest.mark.parametrize("label", ["a|b", "a;b", "a\tb", "A1|B2"])
 def test_a_separator_in_labels_is_not_the_tables(read, label):
     read(f"x,y,kind\n1.5,2,{label}\n2.5,3,{label}\n3.5,1,c\n")
     assert fastnn.load("m.npz").classes_.tolist() == [label, "c"]

@@ -49,7 +49,7 @@ class Table:
                     raise ValueError(f"this is {complaint}.")
             typed = suffix in (".npy", *PARQUET)
             self.source = TypedSource(path) if typed else TextSource(path, given, known)
-        self.width = self.source.width
+        self.width = 1 + max({*range(self.source.width)} - {*self.source.vacant}, default=-1)
         self.names = [self._text(name) for name in self.source.header]
         self._by_name: dict[str, list[int]] = {}
         for j, name in enumerate(self.names):

@@ -25,7 +25,6 @@ HEAD_CHARACTERS, BLOCK_BYTES, MOST_LINES_IN_A_CELL = 2**14, 2**20, 1000
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # a table has too few letters to choose among more
 SEPARATORS = "\t;|,"  # a comma comes last, because it may be the decimal mark
 QUOTED = re.compile(r'"(?<![^\s;|,]")[^"]*(""[^"]*)*"')
-IN_A_WORD = re.compile(r"[;|\t](?<=[^\W\d].)(?=[^\W\d])")
 NOISE = dict.fromkeys(b"123456789.-'\"")
 
 
@@ -45,8 +44,7 @@ class TextSource:
         layout = find_layout(self._rows(lines, 1), self.sep, given, known)
         title, self.header, self.start, self.width, self.vacant, self.decimal = layout
         list(islice(above := csv.reader(lines, **self._dialect), self.start))
-        self.offset = len("".join(head[: above.line_num]).encode())
-        self.offset += 3 * (not self.start and head[0] != lines[0])  # the byte-order mark
+        self.offset = len("".join(head).encode()) - len("".join(lines[above.line_num :]).encode())
         cr_only = lines[0].endswith("\r") and "\r\n" not in lines
         self._open = partial(_as_utf8, path, encoding, cr_only)
         self.n_rows = path.stat().st_size * len(head) // sum(map(len, head))  # roughly
@@ -57,7 +55,8 @@ class TextSource:
         first, blank, tall = self.start + 1, [], []
         for found in threaded_map(partial(self._parse_if_clean, request), self._blocks()):
             if isinstance(found, Chunk):
-                yield found._replace(rows=range(first, first := first + len(found.X)))
+                yield found._replace(rows=range(first, first + len(found.X)))
+                first += len(found.X)
                 continue
             text = _checked(found.decode(errors="surrogateescape"), first)
             kept, (*rows, end) = {}, self._rows([*StringIO(text, None), "\n"], first)
@@ -73,8 +72,8 @@ class TextSource:
             if kept:
                 csv.writer(plain := StringIO()).writerows(kept.values())
                 yield self._parse(request, plain.getvalue().encode(), ",", list(kept))
-        while blank and blank[-1] == (first := first - 1, []):  # empty lines at the end are no rows
-            blank.pop()
+        while blank and blank[-1] == (first - 1, []):  # empty lines at the end are no rows
+            first, _ = blank.pop()
         self._note_rows("skipped blank row", [number for number, _ in blank])
         self._note_rows("a cell runs over several lines in row", tall)
 
@@ -131,8 +130,8 @@ class TextSource:
     def _fitted(self, number: int, row: list[str]) -> list[str]:
         """The row at the table's width, if no value is lost or made up by that."""
         text, absent = self.sep.join(row), range(len(row), self.width)
-        lines = [line.split(self.sep) for line in text.split("\n")] if "\n" in text else []
-        if sum(len(x) >= self.width and any(map(NUMBER.fullmatch, x)) for x in lines) > 1:
+        full = (line for line in text.split("\n") if line.count(self.sep) >= self.width - 1)
+        if "\n" in text and sum(_has_number(line, self.sep) for line in full) > 1:
             fault = "makes one cell of the rows below. Close or delete it."
             raise ValueError(f"a quotation mark in row {number} {fault}")
         if "".join(row[self.width :]).strip() or not set(absent) <= set(self.vacant):
@@ -181,14 +180,20 @@ def _separator(head: str, given: Format) -> str:
     """The sample is from the middle, clear of titles and footnotes."""
     lines = QUOTED.sub("0", head).splitlines()[given.skip :]
     lines = list(filter(re.compile(r"\d").search, lines)) or lines
-    sample = IN_A_WORD.sub("", "\n".join(lines[len(lines) // 2 : -1][:3] or lines[-1:]))
+    sample = lines[len(lines) // 2 : -1][:3] or lines[-1:]
     in_numbers = "," in (given.decimal, given.thousands) and '"' not in head
     sniffer, candidates = csv.Sniffer(), SEPARATORS[:-1] if in_numbers else SEPARATORS
-    sniffer.preferred = list(candidates)
+    # A bar or a semicolon inside labels sets off no number.
+    sniffer.preferred = [s for s in candidates if any(_has_number(x, s) for x in sample if s in x)]
     try:
-        return sniffer.sniff(sample.translate(NOISE), candidates).delimiter
+        bare = "\n".join(sample).translate(NOISE)
+        return sniffer.sniff(bare, "".join(sniffer.preferred) or candidates).delimiter
     except csv.Error:  # a single column
         return candidates[-1]
+
+
+def _has_number(line: str, sep: str) -> bool:
+    return any(NUMBER.fullmatch(cell.strip()) for cell in line.split(sep))
 
 
 def _is_clean(block: bytes, X: Array) -> bool:
