@@ -310,9 +310,11 @@ def test_quoted_labels_do_not_hide_the_separator(read):
     assert fastnn.load("m.npz").classes_.tolist() == ['5" nail', "a\nb", "l'a, l'b"]
 
 
-def test_an_accent_far_down_decides_the_encoding(read):
+def test_an_accent_far_down_decides_the_encoding(read, monkeypatch):
     read(("x,kind\n" + "1.5,a\n" * 200_000 + "2.5,crème\n").encode("cp1252"))
     assert fastnn.load("m.npz").classes_.tolist() == ["a", "crème"]
+    monkeypatch.setattr(text, "ENCODING_BYTES", 2**17)
+    assert "row 200002 is not in UTF-8" in read(None, code=1)
 
 
 def test_a_row_of_missing_values_is_a_row(command):

@@ -22,6 +22,7 @@ from fastnn.tables.cells import MISSING, NUMBER, Chunk, Request, note, to_chunk
 from fastnn.tables.layout import Format, find_layout
 
 HEAD_CHARACTERS, BLOCK_BYTES, MOST_LINES_IN_A_CELL = 2**14, 2**20, 1000
+ENCODING_BYTES = 2**24  # to look through all of a gzip file would unpack it twice
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # a table has too few letters to choose among more
 SEPARATORS = "\t;|,"  # a comma comes last, because it may be the decimal mark
 QUOTED = re.compile(r'"(?<![^\s;|,]")[^"]*(""[^"]*)*"')
@@ -159,7 +160,8 @@ def _as_utf8(path: Path, encoding: str = "utf-8", cr_to_lf: bool = False) -> Buf
 def _encoding(path: Path) -> str:
     """The sample is the first stretch that is not ASCII, up to the end of a character."""
     with _as_utf8(path) as file:
-        sample = next(filterfalse(bytes.isascii, iter(partial(file.read, 2**16), b"")), b"")
+        stretches = islice(iter(partial(file.read, 2**16), b""), ENCODING_BYTES // 2**16)
+        sample = next(filterfalse(bytes.isascii, stretches), b"")
         while not sample[-2:].isascii() and (more := file.read(2)):
             sample += more
     matches = from_bytes(sample, cp_isolation=ENCODINGS, threshold=1)
