@@ -25,7 +25,7 @@ cdef inline void pack_strip(
 ) noexcept nogil:
     """A word for each row, from up to 64 signs."""
     cdef Py_ssize_t row, k, count, n_whole
-    cdef uint64_t word, eight, tops = 0x8080808080808080ULL
+    cdef uint64_t word, eight, few = 0, tops = 0x8080808080808080ULL
     for row in range(rows if width == 64 else 0):
         word = 0
         for k in range(8):
@@ -40,15 +40,9 @@ cdef inline void pack_strip(
             if row < n_whole:
                 memcpy(&eight, signs + row * step + 8 * k, 8)
             else:
-                eight = _first_few(signs + row * step + 8 * k, count)
+                eight = (<uint64_t*>memcpy(&few, signs + row * step + 8 * k, count))[0]
             word = words[row * word_step] if k else 0
             words[row * word_step] = word | (eight & tops >> 64 - 8 * count) >> k
-
-
-cdef inline uint64_t _first_few(const int8_t* signs, Py_ssize_t count) noexcept nogil:
-    cdef uint64_t eight = 0
-    memcpy(&eight, signs, count)
-    return eight
 
 
 cdef inline void pack_rows(
