@@ -164,6 +164,8 @@ class _LeastMeanSquares(SingleLayer):
         # The loss of a short epoch is too noisy to show slow progress.
         stretch = min(max(5000 // len(lesson.targets), 1), 25)
         patience = max(5, 3 * stretch) if patience == "auto" else int(patience)
+        best = min(curve[:-patience], default=math.inf) if self.tol and not streaming else math.inf
+        largest = float(np.finfo(lesson.weights.dtype).max)
         while True:
             if not streaming and len(curve) > stretch and len(curve) % stretch == 0:
                 last, before = sum(curve[-stretch:]), sum(curve[-2 * stretch : -stretch])
@@ -171,22 +173,19 @@ class _LeastMeanSquares(SingleLayer):
                     self.rate_fraction_ = max(self.rate_fraction_ / 2, 2**-14)
             if self.learning_rate != "auto":
                 self.learning_rate_ = float(self.learning_rate)
-            elif self.safe_rate_ < np.finfo(lesson.weights.dtype).max:
+            elif self.safe_rate_ < largest:
                 self.learning_rate_ = self.rate_fraction_ * self.safe_rate_
             losses = self._run_epoch(lesson, 2 * self.learning_rate_, threshold=False)
             loss = float(losses.sum() / len(losses))
             unsafe = self.learning_rate_ > self.safe_rate_
             yield math.inf if unsafe and loss > self.runaway_loss_ else loss
             # A loss that creeps away makes no progress either, but that is not convergence.
-            recent, earlier = curve[-patience:], curve[:-patience]
+            recent = curve[-patience:]
             creeping = unsafe and max(recent) > 1.1 * curve[0]
-            if (
-                self.tol
-                and earlier
-                and not creeping
-                and min(recent) >= (1 - self.tol) * min(earlier)
-            ):
-                return "converged"
+            if self.tol and len(curve) > patience:
+                best = min(best, curve[-patience - 1])
+                if not creeping and min(recent) >= (1 - self.tol) * best:
+                    return "converged"
 
     def _solve(self, lesson: Lesson, square: float) -> None:
         inputs, targets, sample_weight, _, team = lesson

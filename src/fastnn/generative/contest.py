@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from fastnn._core.epochs import shuffle
 from fastnn._core.kernels import kernels
 from fastnn._core.network import Network
 from fastnn._core.patterns import Patterns
@@ -73,14 +74,15 @@ def fine_tune(
         heat = HEAT * min(1, (epoch + 1) / 5) * (1 - epoch / n_epochs)
         for one, (moments, code_moments, X) in zip(contestants, states, strict=True):
             weighted = patterns._replace(X=X, weights=pulls[one.rows, one.classes].astype(dtype))
-            reached = np.empty(len(X), dtype)
+            reached, order = np.empty(len(X), dtype), np.arange(len(X))
+            shuffle(order, rng, team)
             adam_epoch(
                 *one.network,
                 one.codes,
                 moments,
                 code_moments,
                 weighted,
-                rng.permutation(len(X)),
+                order,
                 max(1, len(X) // BATCH_ROWS),
                 epoch,
                 one.settings.cooled(heat),

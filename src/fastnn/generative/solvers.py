@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastnn._core.descent import armijo_descent
 from fastnn._core.epochs import Epochs, shuffle
 from fastnn._core.kernels import kernels
 from fastnn._core.network import Network
@@ -16,6 +15,7 @@ from fastnn._core.patterns import Patterns
 from fastnn._core.threads import Team
 from fastnn._core.types import Array
 from fastnn._core.validation import check_shaped
+from fastnn.generative.descent import armijo_descent
 from fastnn.generative.inverter import Search
 from fastnn.generative.thermostat import Thermostat
 
