@@ -78,6 +78,16 @@ typedef uint8_t nibbles __attribute__((vector_size(VECTOR_BYTES)));
 PRIMITIVE nibbles splat_nibble(uint8_t x) { return x + (nibbles){0}; }
 PRIMITIVE nibbles load_nibbles(const uint8_t *p) { nibbles v; memcpy(&v, p, sizeof v); return v; }
 PRIMITIVE void store_nibbles(uint8_t *p, nibbles v) { memcpy(p, &v, sizeof v); }
+PRIMITIVE nibbles splat_lane(const void *p) { lane x; memcpy(&x, p, sizeof x); return (nibbles)(x - (mask){0}); }
+
+/* In each lane, the sum of its bytes. The constant's low bits take an integer as it is. */
+PRIMITIVE vec sum_bytes(nibbles v) {
+    const lane low_bytes = (lane)0x00ff00ff00ff00ff;
+    mask sums = ((mask)v & low_bytes) + ((mask)v >> 8 & low_bytes);
+    for (int shift = 16; shift < REAL_BITS; shift *= 2) sums += sums >> shift;
+    vec constant = splat(1ULL << MANTISSA_BITS);
+    return (vec)((sums & 0xffff) | (mask)constant) - constant;
+}
 
 #define BIT_COUNTS _mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4)
 PRIMITIVE nibbles count_bits(nibbles v) {
