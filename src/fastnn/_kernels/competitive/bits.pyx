@@ -6,26 +6,30 @@ The matching is meant for the float64 build.
 import numpy as np
 
 from libc.math cimport INFINITY
-from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
 from fastnn._kernels.competitive.distances cimport aligned
 from fastnn._kernels.competitive.least cimport Least, Match, consider, first_least, none_yet
-from fastnn._kernels.competitive.overlaps cimport (
-    Patterns, count_lanes, count_ones, find_overlaps, set_pattern,
-)
 from fastnn._kernels.primitives.integers cimport bits_equal, count_bits
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, VECTOR_BYTES, ceil_div, less, load, real, real_dtype, splat, vabs, vec, where,
+    LANES, ceil_div, less, load, padded, real, real_dtype, splat, vabs, vec, where,
 )
 from fastnn._kernels.team cimport Team, Worker
+
+cdef extern from "integers.h" nogil:
+    ctypedef unsigned int nibbles
+    nibbles splat_nibble(uint8_t x)
+    nibbles splat_lane(const void* p)
+    nibbles load_nibbles(const uint8_t* p)
+    nibbles count_nibbles "count_bits"(nibbles v)
+    vec sum_bytes(nibbles v)
 
 cdef enum:
     CHUNK_VALUES = 32768
     CHUNK_COST = 200000
     LONGEST_RUN = 4096
-    FEW_WORDS = 40  # of all the prototypes, which are then compared word by word
-    BLOCK = 16  # rows that are matched while a vector of prototypes is in the cache
+    RUN = 31  # bytes whose counts of ones can be added up in a byte
 
 
 cdef struct Packing:
@@ -119,34 +123,47 @@ cdef inline void pack_values(Packing* p, uint64_t* out, const real* x, Py_ssize_
 
 
 cdef struct Matching:
-    Patterns patterns
+    real* panels  # the prototypes' bits, across the lanes
+    real* sizes  # the ones in each; infinity in the spare lanes
     const uint64_t* rows
-    const uint64_t* prototypes
-    Py_ssize_t n_rows, chunk_rows
+    Py_ssize_t n_units, n_words, n_parts, n_rows, chunk_rows
     int32_t* units
     int32_t* distances  # NULL for ART1, which has the rest
     double vigilance, zeta
 
 
-cdef tuple lay_out(Patterns* p, const uint64_t[:, ::1] prototypes, Py_ssize_t n_units):
+cdef tuple lay_out(Matching* m, const uint64_t[:, ::1] prototypes, Py_ssize_t n_units):
     """The first `n_units` prototypes, with room for the others. Returns the memory's owners."""
-    cdef Py_ssize_t unit, n_words = prototypes.shape[1], lanes = count_lanes(len(prototypes))
-    cdef uint8_t[::1] table = np.zeros(16 * n_words * lanes + VECTOR_BYTES, np.uint8)
+    cdef Py_ssize_t unit, lanes = padded(len(prototypes))
+    m.n_units, m.n_words = n_units, prototypes.shape[1]
+    m.n_parts = 8 * m.n_words // sizeof(real)
+    cdef real[::1] panels = np.zeros(m.n_parts * lanes + LANES, real_dtype())
     cdef real[::1] sizes = np.full(lanes, INFINITY, real_dtype())
-    p[0] = Patterns(<uint8_t*>aligned(&table[0]), &sizes[0], n_units, n_words, 0)
+    m.panels, m.sizes = <real*>aligned(&panels[0]), &sizes[0]
     for unit in range(n_units):
-        set_pattern(p, unit, &prototypes[unit, 0])
-    return table, sizes
+        set_pattern(m, unit, &prototypes[unit, 0])
+    return panels, sizes
+
+
+cdef inline void set_pattern(Matching* m, Py_ssize_t unit, const uint64_t* w) noexcept nogil:
+    cdef real* out = m.panels + unit // LANES * LANES * m.n_parts + unit % LANES
+    cdef Py_ssize_t j
+    for j in range(m.n_parts):
+        memcpy(out + j * LANES, <const real*>w + j, sizeof(real))
+    m.sizes[unit] = count_ones(w, m.n_words)
+
+
+cdef inline Py_ssize_t count_ones(const uint64_t* row, Py_ssize_t n_words) noexcept nogil:
+    cdef Py_ssize_t j, count = 0
+    for j in range(n_words):
+        count += count_bits(row[j])
+    return count
 
 
 cdef int match(Matching* m, const uint64_t* rows, Py_ssize_t n_rows, Team team) except -1 nogil:
-    cdef Py_ssize_t lanes = count_lanes(m.patterns.count)
-    cdef Py_ssize_t row_cost = 4 * (lanes + 1) * (m.patterns.n_words + 2)
-    m.rows, m.n_rows, m.chunk_rows = rows, n_rows, BLOCK * ceil_div(CHUNK_COST, BLOCK * row_cost)
-    return team.run(
-        match_chunk, m, ceil_div(n_rows, m.chunk_rows), <double>n_rows * row_cost,
-        BLOCK * lanes * sizeof(real),
-    )
+    cdef Py_ssize_t row_cost = 4 * (m.n_units + 16) * (m.n_words + 2)
+    m.rows, m.n_rows, m.chunk_rows = rows, n_rows, ceil_div(CHUNK_COST, row_cost)
+    return team.run(match_chunk, m, ceil_div(n_rows, m.chunk_rows), <double>n_rows * row_cost, 0)
 
 
 def nearest(const uint64_t[:, ::1] rows, const uint64_t[:, ::1] prototypes, Team team not None):
@@ -154,8 +171,8 @@ def nearest(const uint64_t[:, ::1] rows, const uint64_t[:, ::1] prototypes, Team
     found = np.empty((2, len(rows)), np.int32)
     cdef int32_t[:, ::1] view = found
     cdef Matching m
-    m.units, m.distances, m.prototypes = &view[0, 0], &view[1, 0], &prototypes[0, 0]
-    _owners = lay_out(&m.patterns, prototypes, len(prototypes))
+    m.units, m.distances = &view[0, 0], &view[1, 0]
+    _owners = lay_out(&m, prototypes, len(prototypes))
     with nogil:
         match(&m, &rows[0, 0], rows.shape[0], team)
     return tuple(found)
@@ -170,7 +187,7 @@ def resonate(
     cdef int32_t[::1] view = units
     cdef Matching m
     m.units, m.distances, m.vigilance, m.zeta = &view[0], NULL, vigilance, zeta
-    _owners = lay_out(&m.patterns, prototypes, len(prototypes))
+    _owners = lay_out(&m, prototypes, len(prototypes))
     with nogil:
         match(&m, &rows[0, 0], rows.shape[0], team)
     return units
@@ -178,70 +195,58 @@ def resonate(
 
 cdef void match_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Matching m = (<Matching*>job)[0]
-    cdef Py_ssize_t row, size, n = m.patterns.n_words, lanes = count_lanes(m.patterns.count)
-    cdef Py_ssize_t end = min((chunk + 1) * m.chunk_rows, m.n_rows)
-    cdef real* overlaps
+    cdef Py_ssize_t row, size
+    cdef const uint64_t* x
     cdef Match found
-    if m.distances and m.patterns.count * n <= FEW_WORDS:
-        compare_words(&m, chunk * m.chunk_rows, end)
-        return
-    for row in range(chunk * m.chunk_rows, end):
-        overlaps = <real*>worker.scratch + row % BLOCK * lanes
-        if row % BLOCK == 0:
-            find_overlaps(
-                &m.patterns, m.rows + row * n, min(end - row, <Py_ssize_t>BLOCK), overlaps
-            )
-        size = count_ones(m.rows + row * n, n)
+    for row in range(chunk * m.chunk_rows, min((chunk + 1) * m.chunk_rows, m.n_rows)):
+        x = m.rows + row * m.n_words
+        size = count_ones(x, m.n_words)
         if m.distances:
-            found = closest(&m.patterns, overlaps)
+            found = closest(&m, x)
             m.units[row], m.distances[row] = found.unit, size + <Py_ssize_t>found.measure
         else:
-            m.units[row] = category(&m, size, overlaps)
+            m.units[row] = category(&m, x, size) if size and m.n_units else -1
 
 
-cdef inline void compare_words(const Matching* m, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
-    """The distances' place first holds a key, with the unit in its low bits."""
-    cdef Py_ssize_t row, j, n = m.patterns.n_words
-    cdef int32_t unit, key
-    cdef int32_t* keys = m.distances
-    for row in range(first, end):
-        keys[row] = INT32_MAX
-    for unit in range(m.patterns.count):
-        for row in range(first, end):
-            key = unit
-            for j in range(n):
-                key += 64 * count_bits(m.rows[row * n + j] ^ m.prototypes[unit * n + j])
-            keys[row] = min(keys[row], key)
-    for row in range(first, end):
-        m.units[row], keys[row] = keys[row] & 63, keys[row] >> 6
+cdef inline vec overlaps(const Matching* m, const uint64_t* x, Py_ssize_t first) noexcept nogil:
+    """The ones that a row shares with each prototype of a panel."""
+    cdef const real* panel = m.panels + first * m.n_parts
+    cdef Py_ssize_t j, start = 0
+    cdef nibbles both, counts
+    cdef vec total = splat(0)
+    while start < m.n_parts:
+        counts = splat_nibble(0)
+        for j in range(start, min(start + RUN, m.n_parts)):
+            both = splat_lane(<const real*>x + j) & load_nibbles(<uint8_t*>(panel + j * LANES))
+            counts += count_nibbles(both & 15) + count_nibbles(both >> 4)
+        total += sum_bytes(counts)
+        start += RUN
+    return total
 
 
-cdef inline Match closest(const Patterns* p, const real* overlaps) noexcept nogil:
+cdef inline Match closest(const Matching* m, const uint64_t* x) noexcept nogil:
     """Its measure is the distance, less the row's ones."""
     cdef Py_ssize_t unit = 0
     cdef Least least = none_yet()
-    while unit < p.count:
-        consider(&least, load(p.sizes + unit) - splat(2) * load(overlaps + unit), unit)
+    while unit < m.n_units:
+        consider(&least, load(m.sizes + unit) - splat(2) * overlaps(m, x, unit), unit)
         unit += LANES
-    return first_least(least, p.count)
+    return first_least(least, m.n_units)
 
 
 cdef inline Py_ssize_t category(
-    const Matching* m, Py_ssize_t size, const real* overlaps
+    const Matching* m, const uint64_t* x, Py_ssize_t size
 ) noexcept nogil:
-    cdef Py_ssize_t unit = 0
+    cdef Py_ssize_t unit = 0, needed = <Py_ssize_t>(m.vigilance * size)
     cdef Least least = none_yet()
     cdef vec cost, shared
-    if not size or not m.patterns.count:
-        return -1
-    cdef Py_ssize_t needed = <Py_ssize_t>(m.vigilance * size)
     needed += <double>needed / size < m.vigilance
-    while unit < m.patterns.count:
-        shared = load(overlaps + unit)
-        cost = -shared / (splat(m.zeta - 1) + load(m.patterns.sizes + unit))
+    while unit < m.n_units:
+        shared = overlaps(m, x, unit)
+        cost = -shared / (splat(m.zeta - 1) + load(m.sizes + unit))
         consider(&least, where(less(shared, splat(needed)), splat(INFINITY), cost), unit)
         unit += LANES
-    cdef Match found = first_least(least, m.patterns.count)
+    cdef Match found = first_least(least, m.n_units)
     return found.unit if found.measure < INFINITY else -1
 
 
@@ -258,35 +263,33 @@ def learn_categories(
     cdef Matching m
     cdef Py_ssize_t i, row = 0, run = 1, n_changes = 0
     m.units, m.distances, m.vigilance, m.zeta = units, NULL, vigilance, zeta
-    _owners = lay_out(&m.patterns, prototypes, n_units)
+    _owners = lay_out(&m, prototypes, n_units)
     with nogil:
         while row < rows.shape[0]:
             match(&m, &rows[row, 0], min(run, rows.shape[0] - row), team)
             run = min(run + ceil_div(run, 2), <Py_ssize_t>LONGEST_RUN)
             for i in range(m.n_rows):
                 row += 1
-                if learn(
-                    &m.patterns, &prototypes[0, 0], prototypes.shape[0], &rows[row - 1, 0], units[i]
-                ):
+                if learn(&m, &prototypes[0, 0], prototypes.shape[0], &rows[row - 1, 0], units[i]):
                     n_changes, run = n_changes + 1, i // 2 + 1
                     break
-    return m.patterns.count, n_changes
+    return m.n_units, n_changes
 
 
 cdef inline bint learn(
-    Patterns* p, uint64_t* prototypes, Py_ssize_t room, const uint64_t* row, Py_ssize_t unit
+    Matching* m, uint64_t* prototypes, Py_ssize_t room, const uint64_t* row, Py_ssize_t unit
 ) noexcept nogil:
     """Returns whether the row changed or made a prototype."""
-    cdef Py_ssize_t j, n = p.n_words
+    cdef Py_ssize_t j, n = m.n_words
     cdef uint64_t changed = 0
     if unit >= 0:
         for j in range(n):
             changed |= prototypes[unit * n + j] & ~row[j]
         for j in range(n if changed else 0):
             prototypes[unit * n + j] &= row[j]
-    elif p.count < room and count_ones(row, n):
-        unit, p.count, changed = p.count, p.count + 1, 1
+    elif m.n_units < room and count_ones(row, n):
+        unit, m.n_units, changed = m.n_units, m.n_units + 1, 1
         memcpy(prototypes + unit * n, row, n * sizeof(uint64_t))
     if changed:
-        set_pattern(p, unit, prototypes + unit * n)
+        set_pattern(m, unit, prototypes + unit * n)
     return changed != 0
