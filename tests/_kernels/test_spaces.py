@@ -23,4 +23,4 @@ def test_fill_gaps(build, dtype, rng):
         X, fillers = rng.random((2, 300, width)).astype(dtype)
         X[rng.random(X.shape) < 0.3] = X[7] = np.nan
         units = rng.integers(9, size=300, dtype=np.int32)
-        assert_twins("spaces.fill_gaps", dtype, X, fillers, units, fillers[-1])
+        assert_twins("spaces.fill_gaps", dtype, X, fillers, units)

@@ -25,9 +25,9 @@ def problems(rng, dtype, metric):
 @pytest.mark.parametrize("metric", [EUCLIDEAN, COSINE, DOT, MANHATTAN])
 def test_search(build, dtype, rng, metric):
     for X, space, prototypes in problems(rng, dtype, metric):
-        assert_twins("winners.all_measures", dtype, X, space, prototypes)
+        assert_twins("winners.all_measures", dtype, X, space, prototypes, None)
         edges = np.unique([0, *rng.integers(len(prototypes), size=2), len(prototypes)])
-        assert_twins("winners.least_in_groups", dtype, X, space, prototypes, edges)
+        assert_twins("winners.all_measures", dtype, X, space, prototypes, edges)
         for k in range(1, min(len(prototypes), 2) + 1):
             assert_twins("winners.nearest", dtype, X, space, prototypes, k)
 
@@ -69,7 +69,7 @@ def test_screen_keeps_the_true_winners(build, dtype, rng, team, case, width, k):
         points[[7, 333]] *= 1e5 if case == "outliers" else 1e17
     X, prototypes = np.split(points.astype(dtype), [300])
     units, measures = kernels("winners", dtype).nearest(X, PLAIN, prototypes, k, team)
-    exact = reference.all_measures(X.astype(float), PLAIN, prototypes.astype(float), team)
+    exact = reference.all_measures(X.astype(float), PLAIN, prototypes.astype(float), None, team)
     least = np.sort(exact)[:, :k]
     assert_close(np.take_along_axis(exact, units, axis=1) / least, 1.0, dtype, slack=0.05)
     assert_close(measures / least, 1.0, dtype)

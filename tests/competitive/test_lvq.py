@@ -41,6 +41,14 @@ def test_design_without_training(kernel_set):
     assert_allclose(lvq.decision_function([[0.2]]), [[-0.2, -0.8, -3.8]])
 
 
+@pytest.mark.parametrize("count", [1, 7, 60])
+def test_decisions_are_the_distances_to_each_class(rng, count):
+    start, labels = rng.normal(size=(3 * count, 20)), np.arange(3 * count) % 3
+    X, lvq = rng.normal(size=(50, 20)), textbook("lvq1", start, labels, max_iter=0)
+    expected = -cdist(X, start).reshape(50, count, 3).min(axis=1)
+    assert_allclose(lvq.fit(start, labels).decision_function(X), expected)
+
+
 def test_lvq1_worked_examples(kernel_set):
     lvq = textbook("lvq1", XOR_START).fit(XOR[:1], [1])
     assert_allclose(lvq.prototypes_, [(0.125, 0.875), *XOR_START[1:]])

@@ -56,9 +56,9 @@ class DaskRows(Rows):
     def fold(self, function: Callable[..., T], merge: Callable[[T, T], T]) -> T:
         """Merged on the workers, in a fixed tree: the result does not depend on who does what."""
         parts = self._visits(operator.methodcaller("fold", function, merge))
-        join = dask.delayed(partial(_merged, merge))
+        join = dask.delayed(partial(reduce, merge))
         while len(parts) > 1:
-            parts = [join(*parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
+            parts = [join(parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
         return _aligned(parts[0].compute())
 
     def take(self, index: Any) -> Array:
@@ -114,7 +114,3 @@ def _aligned(result: T) -> T:
 
 def _pick(block: Any, width: int, dtype: Any, index: Array) -> Array:
     return _visit(operator.methodcaller("take", index), width, dtype, True, block)
-
-
-def _merged(merge: Callable[[T, T], T], *parts: T) -> T:
-    return reduce(merge, parts)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,8 @@ class Grid:
     @property
     def places(self) -> Array:
         """The units' columns and rows, 2 x units. Unlike the positions, these are exact."""
-        return _places(self)
+        rows, columns = np.divmod(np.arange(self.size), self.n_columns)
+        return np.array([columns + self.hexagonal * (rows % 2) / 2, rows])
 
     @property
     def positions(self) -> Array:
@@ -44,14 +44,10 @@ class Grid:
         return np.ascontiguousarray(self.places.T) * [1, math.sqrt(self.row_spacing_squared)]
 
     def squared_distances(self, units: Array, others: Array) -> Array:
-        columns, rows = self.places
-        across = self._squared_steps(columns.take(units) - columns.take(others), 0)
-        return across + self._squared_steps(rows.take(units) - rows.take(others), 1)
-
-    def _squared_steps(self, steps: Array, axis: int) -> Array:
+        steps = [axis.take(units) - axis.take(others) for axis in self.places]
         if self.toroidal:
-            steps = np.minimum(abs(steps), self.periods[axis] - abs(steps))
-        return steps**2 * (self.row_spacing_squared if axis else 1)
+            steps = [np.minimum(abs(steps[i]), self.periods[i] - abs(steps[i])) for i in (0, 1)]
+        return steps[0] ** 2 + self.row_spacing_squared * steps[1] ** 2
 
     def edges(self) -> Array:
         """Every pair of units that are 1 apart, once; 2 x pairs."""
@@ -67,9 +63,3 @@ class Grid:
     def for_kernel(self, neighborhood: str, neighbor_rate: float) -> tuple[Any, ...]:
         kind, shape = NEIGHBORHOODS.index(neighborhood), (self.n_rows, self.n_columns)
         return kind, neighbor_rate, *self.periods, self.row_spacing_squared, *shape
-
-
-@lru_cache(maxsize=4)
-def _places(grid: Grid) -> Array:
-    rows, columns = np.divmod(np.arange(grid.size), grid.n_columns)
-    return np.array([columns + grid.hexagonal * (rows % 2) / 2, rows])

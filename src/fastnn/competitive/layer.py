@@ -149,5 +149,7 @@ class CompetitiveLayer(ClusterMixin, KohonenNetwork):
         for unit in np.flatnonzero(wins == 0):
             farthest = points[[apart.argmax()]]
             prototypes[unit] = space.leave(farthest)[0]
-            apart = np.minimum(apart, winners.all_measures(points, plain, farthest, rows.team))
+            apart = np.minimum(
+                apart, winners.all_measures(points, plain, farthest, None, rows.team)
+            )
         self.prototypes_ = prototypes

@@ -39,6 +39,7 @@ from fastnn.competitive.rows import Rows
 from fastnn.competitive.schedules import SCHEDULE_EPOCHS, Schedule, constant_or_pair, fix_schedule
 from fastnn.competitive.space import EUCLIDEAN, Space
 
+LARGE_CLASS = 50  # prototypes, among which a search beats measuring them all
 PARAMETER_RULES = {
     "rule": one_of(*training.RULES),
     "prototypes_per_class": AUTO | integer(1) | sequence_of(integer(1)),
@@ -117,7 +118,7 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
     relevance_matrix_ : ndarray of shape (n_features, n_features)
         ``omega_.T @ omega_``. Its diagonal adds up to 1, and rates each column.
     miss_rate_ : float
-        For "lvq1" and "olvq1": the share of wrong winners, averaged over about the last 32 steps.
+        The share of wrong winners over about the last 32 steps, except under "glvq" and "gmlvq".
     loss_curve_ : list of float
         Each epoch's mean logistic loss for "glvq" and "gmlvq", or else its share of wrong winners.
     n_iter_ : int
@@ -205,12 +206,15 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         with thread_team(self.n_threads) as team:
             rows, space, prototypes = self._query(X, team)
             codes = training.prototype_codes(self)
-            order = codes.argsort(kind="stable")
-            present, starts = np.unique(codes[order], return_index=True)
-            targets = space.targets(prototypes[order], team)
-            search = kernels("winners", rows.dtype).least_in_groups
-            scores = search(rows.X, space, targets, np.append(starts, len(codes)), team)
-            scores = space._replace(zoom=-space.zoom).distances(scores, team)  # negated
+            present, counts = np.unique(codes, return_counts=True)
+            prototypes, edges = prototypes[codes.argsort()], np.append(0, counts.cumsum())
+            if counts.mean() > LARGE_CLASS:
+                classes = np.split(prototypes, edges[1:-1])
+                scores = np.stack([-rows.winners(space, own)[1] for own in classes], axis=1)
+            else:
+                measure = kernels("winners", rows.dtype).all_measures
+                scores = measure(rows.X, space, space.targets(prototypes, team), edges, team)
+                scores = space._replace(zoom=-space.zoom).distances(scores, team)  # negated
         if len(present) < len(self.classes_):  # some have no prototype yet
             found, shape = scores, (len(scores), len(self.classes_))
             scores = np.full(shape, np.finfo(rows.dtype).min, rows.dtype)

@@ -126,6 +126,8 @@ def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
                 rows.X, space, codes, run.order, rates, rule, moving, labels, unit_rates,
                 miss_rate, omega, rows.team,
             )  # fmt: skip
+            if omega is not None:
+                omega /= math.sqrt(np.square(omega).sum(dtype=float))
             loss, count = loss + run.total(losses), count + len(losses)
         moved = space.leave(moving)
         if not (reach := float(np.abs(moved).max()) / 1e6) <= extent:

@@ -1,5 +1,6 @@
 """Reading a fitted map: its errors, distances, hits, labels and clusters."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -72,8 +73,9 @@ class MapReadings(KohonenNetwork):
         classes, ranks = np.unique(labels, return_inverse=True)
         codes = ranks.take(places[voters])
         shape = (len(prototypes), len(classes))
-        votes = sparse.csr_array((np.ones(len(units)), (units, codes)), shape=shape)
-        majority, won = np.ravel(votes.argmax(axis=1)), np.diff(votes.indptr) > 0
+        votes = sparse.coo_array((np.ones(len(units)), (units, codes)), shape=shape)
+        votes = votes.toarray() if math.prod(shape) < len(units) else votes.tocsr()
+        majority, won = np.ravel(votes.argmax(axis=1)), votes.sum(axis=1) > 0
         if not won.all():
             with thread_team(self.n_threads) as team:
                 targets = space.targets(prototypes, team)

@@ -69,7 +69,7 @@ class Rows:
         return self.shape[0] if self.weights is None else float(self.weights.sum(dtype=float))
 
     def columns(self) -> Columns:
-        return self.fold(block_columns, merge_columns)
+        return self.fold(lambda X, weights, team: describe_columns(X, team, weights), merge_columns)
 
     def sample(self, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """At most `size` dense rows and their weights, which together stand for all the rows."""
@@ -95,9 +95,8 @@ class Rows:
 
     def measures(self, space: Space, prototypes: Array) -> Array:
         targets = space.targets(prototypes, self.team)
-        return self._table(
-            lambda X, _, team: kernels("winners", X.dtype).all_measures(X, space, targets, team)
-        )
+        measure = kernels("winners", self.dtype).all_measures
+        return self._table(lambda X, _, team: measure(X, space, targets, None, team))
 
     def filled(self, space: Space, prototypes: Array) -> Array:
         """A dense copy, with each NaN taken from the winner, or the mean prototype if all are."""
@@ -105,8 +104,9 @@ class Rows:
 
         def fill(X: Array, _: Array | None, team: Team) -> Array:
             units = kernels("winners", X.dtype).nearest(X, space, targets, 1, team)[0].ravel()
-            fill_gaps = kernels("spaces", X.dtype).fill_gaps
-            return fill_gaps(X, prototypes, units, mean.astype(X.dtype), team)
+            filled = kernels("spaces", X.dtype).fill_gaps(X, prototypes, units, team)
+            filled[blank_rows(X)] = mean
+            return filled
 
         return self._table(fill)
 
@@ -158,10 +158,6 @@ class Rows:
             joined[end : end + len(part)] = part
             end += len(part)
         return joined
-
-
-def block_columns(X: Array, weights: Array | None, team: Team) -> Columns:
-    return describe_columns(X, team, weights)
 
 
 def merge_columns(a: Columns, b: Columns) -> Columns:

@@ -32,7 +32,7 @@ class Sample(NamedTuple):
         if rows.gaps:
             mean = describe_columns(points, rows.team, weights.astype(points.dtype)).mean
             fill, mean = kernels("spaces", points.dtype).fill_gaps, mean.astype(points.dtype)
-            points = fill(points, mean[None], np.zeros(len(points), np.int32), mean, rows.team)
+            points = fill(points, mean[None], np.zeros(len(points), np.int32), rows.team)
         return cls(space.targets(points, rows.team), weights, space)
 
 

@@ -35,10 +35,10 @@ def online_steps(
         winner, two = ranking[0], ranking[:2]
         rights, wrongs = ranking[right[ranking]], ranking[~right[ranking]]
         losses[step], pulls = not right[winner], np.zeros_like(d)
+        share = 1 if right[winner] or 3 * miss_rate <= 1 else (1 - miss_rate) / (2 * miss_rate)
+        miss_rate += (kind < GLVQ) * (losses[step] - miss_rate) / 32
 
         if kind in (LVQ1, OLVQ1):
-            share = 1 if right[winner] or 3 * miss_rate <= 1 else (1 - miss_rate) / (2 * miss_rate)
-            miss_rate += (losses[step] - miss_rate) / 32
             pulls[winner], own = rate * share, unit_rates[winner]
             if kind == OLVQ1:
                 pulls[winner] *= own
@@ -66,6 +66,4 @@ def online_steps(
                 toward[pair] = lengths[:, None] * slopes
             pulls[pair[1]] = pulls[pair].min()
         prototypes += np.where(right, pulls, -pulls)[:, None] * toward
-    if kind == GMLVQ:
-        omega /= np.linalg.norm(omega)
     return losses, float(miss_rate)

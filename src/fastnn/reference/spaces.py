@@ -19,9 +19,8 @@ def enter(X: Array, space: Any, team: object = None) -> Array:
     return X
 
 
-def fill_gaps(X: Array, fillers: Array, units: Array, blank: Array, team: object) -> Array:
-    gaps = np.isnan(X)
-    return np.where(gaps.all(axis=1, keepdims=True), blank, np.where(gaps, fillers[units], X))
+def fill_gaps(X: Array, fillers: Array, units: Array, team: object) -> Array:
+    return np.where(np.isnan(X), fillers[units], X)
 
 
 def measure(x: Array, w: Array, metric: int) -> Array:

@@ -8,9 +8,10 @@ from fastnn._core.types import Array
 from fastnn.reference.spaces import enter, measure
 
 
-def all_measures(X: Array, space: Any, prototypes: Array, team: object) -> Array:
+def all_measures(X: Array, space: Any, prototypes: Array, edges: Any, team: object) -> Array:
     X = enter(X, space)
-    return np.stack([measure(X, w, space[0]) for w in prototypes], axis=1)
+    table = np.stack([measure(X, w, space[0]) for w in prototypes], axis=1)
+    return table if edges is None else np.minimum.reduceat(table, edges[:-1], axis=1)
 
 
 def least(measures: Array, k: int) -> tuple[Array, Array]:
@@ -19,11 +20,7 @@ def least(measures: Array, k: int) -> tuple[Array, Array]:
 
 
 def nearest(X: Array, space: Any, prototypes: Array, k: int, team: object) -> tuple[Array, Array]:
-    return least(all_measures(X, space, prototypes, team), k)
-
-
-def least_in_groups(X: Array, space: Any, prototypes: Array, edges: Array, team: object) -> Array:
-    return np.minimum.reduceat(all_measures(X, space, prototypes, team), edges[:-1], axis=1)
+    return least(all_measures(X, space, prototypes, None, team), k)
 
 
 def totals(

@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t
 from fastnn._kernels.common.functions cimport vexp
 from fastnn._kernels.competitive.distances cimport COSINE, DOT, EUCLIDEAN, Rows
 from fastnn._kernels.competitive.least cimport Least, consider, first_least, none_yet
+from fastnn._kernels.competitive.movers cimport Movers
 from fastnn._kernels.primitives.integers cimport bits_equal
 from fastnn._kernels.primitives.vectors cimport (
     LANES, REAL_BITS, less, load, real, splat, store, vec, vmax, vsqrt, where,
@@ -28,6 +29,7 @@ cdef inline Neighborhood make_neighborhood(values) except *:
 cdef struct Training:
     Rows rows
     Neighborhood neighborhood
+    Movers movers  # instead of the panels, if only the winner moves
     const Py_ssize_t* order
     const real* rates
     const real* radii

@@ -26,7 +26,7 @@ from fastnn._kernels.competitive.distances cimport (
 from fastnn._kernels.competitive.entries cimport lay_out_columns, make_entries
 from fastnn._kernels.competitive.least cimport Match
 from fastnn._kernels.competitive.movers cimport (
-    Movers, are_few, make_movers, movers_size, present, pull_winner, read_movers,
+    are_few, make_movers, movers_size, present, pull_winner, read_movers,
 )
 from fastnn._kernels.competitive.scattered cimport Scattered, train_scattered
 from fastnn._kernels.primitives.integers cimport bits_equal
@@ -156,32 +156,25 @@ cdef tuple results(const Training* t, tuple owned, conscience):
     return owned[:2]
 
 
-cdef struct Layer:
-    Training* training
-    Movers units
-
-
 cdef int train_winners(Training* t, real[:, ::1] prototypes, Team team) except -1:
     cdef real[::1] memory = np.zeros(movers_size(t.n_units, t.rows.width), real_dtype())
-    cdef Layer layer
     with nogil:
-        layer = Layer(t, make_movers(&prototypes[0, 0], t.n_units, t.rows.width, False, &memory[0]))
-        team.run(move_winners, &layer, 1, 0, 0)
-        read_movers(&prototypes[0, 0], &layer.units)
+        t.movers = make_movers(&prototypes[0, 0], t.n_units, t.rows.width, False, &memory[0])
+        team.run(move_winners, t, 1, 0, 0)
+        read_movers(&prototypes[0, 0], &t.movers)
     return 0
 
 
 cdef void move_winners(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
-    cdef Training t = (<Layer*>job).training[0]
-    cdef Movers units = (<Layer*>job).units
+    cdef Training t = (<Training*>job)[0]
     cdef Py_ssize_t step
     cdef Match winner
     cdef const real* x
     for step in range(t.n_steps):
         if step % 1024 == 0 and interrupted(worker):
             return
-        x = present(&units, &t.rows, t.order, step, t.n_steps)
-        winner = pull_winner(&units, x, 0, t.rates[step], t.rates[step])
+        x = present(&t.movers, &t.rows, t.order, step, t.n_steps)
+        winner = pull_winner(&t.movers, x, 0, t.rates[step], t.rates[step])
         t.winners[step], t.measures[step] = winner.unit, winner.measure
 
 
@@ -219,16 +212,13 @@ cdef void advance_chunk(void* job, Py_ssize_t chunk, Worker* worker) noexcept no
 cdef void advance(Training* t, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
     """Apply the past block to these units, and measure them against the present one."""
     cdef Py_ssize_t unit = first, width = t.rows.width
+    cdef Table table
     while unit < end:
         move_panel(t, unit)
         unit += LANES
-    tabulate(
-        Table(
-            t.table + first, t.present, t.panels + first * width,
-            t.lanes, t.n_measured, end - first, width,
-        ),
-        t.rows.metric, t.gaps,
-    )
+    cdef const real* panels = t.panels + first * width
+    table = Table(t.table + first, t.present, panels, t.lanes, t.n_measured, end - first, width)
+    tabulate(table, t.rows.metric, t.gaps)
 
 
 cdef inline void measure_between(Training* t) noexcept nogil:
@@ -242,16 +232,17 @@ cdef inline void measure_between(Training* t) noexcept nogil:
 
 cdef inline void move_panel(Training* t, Py_ssize_t unit) noexcept nogil:
     cdef vec[LONGEST_BLOCK] pulls
+    cdef vec x, w
     cdef (const real*)[LONGEST_BLOCK] rows
     cdef Py_ssize_t i, j = 0, count = 0, width = t.rows.width
     cdef real* panel = t.panels + unit * width
     for i in range(t.n_past):
         pulls[count], rows[count] = load(t.pulls + i * t.lanes + unit), t.past + i * width
         count += bits_equal(pulls[count], splat(0)) != (1U << LANES) - 1
-    if not count:
-        return
-    if count == 1:
-        move_once(panel, pulls[0], rows[0], width)
+    if count < 2:  # as in the blocks of rows with gaps
+        for j in range(count * width):
+            x, w = splat(rows[0][j]), load(panel + j * LANES)
+            store(panel + j * LANES, where(equal(x, x), w + pulls[0] * (x - w), w))
         return
     while j + 12 <= width:
         move_columns(panel, pulls, rows, count, j, 12)
@@ -261,15 +252,6 @@ cdef inline void move_panel(Training* t, Py_ssize_t unit) noexcept nogil:
         j += 4
     for j in range(j, width):
         move_columns(panel, pulls, rows, count, j, 1)
-
-
-cdef inline void move_once(real* panel, vec rate, const real* row, Py_ssize_t width) noexcept nogil:
-    """One step, whose row may have gaps."""
-    cdef Py_ssize_t j
-    cdef vec x, w
-    for j in range(width):
-        x, w = splat(row[j]), load(panel + j * LANES)
-        store(panel + j * LANES, where(equal(x, x), w + rate * (x - w), w))
 
 
 cdef inline specialized_void move_columns(

@@ -2,9 +2,9 @@
 
 from libc.math cimport INFINITY
 
-from fastnn._kernels.primitives.integers cimport bits_equal, lowest_bit
+from fastnn._kernels.primitives.integers cimport bits_equal, lowest_bit, vleast
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, equal, less, real, splat, store, vec, vmin, where,
+    LANES, equal, first_lanes, less, load_upto, real, splat, store, vec, vmin, where,
 )
 
 cdef extern from "lanes.h" nogil:
@@ -52,3 +52,12 @@ cdef inline Match first_least(Least least, Py_ssize_t n) noexcept nogil:
         bits = bits_equal(starts, least_of(starts, LANES))
     store(lanes[1], least.starts)
     return Match(<Py_ssize_t>lanes[1][lowest_bit(bits)] + lowest_bit(bits), lanes[0][0])
+
+
+cdef inline real least_between(const real* values, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+    cdef vec part, least = splat(INFINITY)
+    while start < end:
+        part = load_upto(values + start, end - start)
+        least = vmin(where(first_lanes(min(end - start, <Py_ssize_t>LANES)), part, least), least)
+        start += LANES
+    return vleast(least)

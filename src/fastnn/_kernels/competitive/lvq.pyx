@@ -27,10 +27,10 @@ from fastnn._kernels.competitive.scores cimport (
 )
 from fastnn._kernels.competitive.screen cimport bound_block
 from fastnn._kernels.competitive.subclasses cimport (
-    ANY, RIGHT, Margin, Rule, Training, add_at, find_margin, push_rate, search,
+    ANY, RIGHT, Margin, Rule, Training, add_at, find_margin, search,
 )
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, copy_vector, dot, padded, prefetch, real, real_dtype, rescale, splat, store,
+    LANES, ceil_div, copy_vector, padded, prefetch, real, real_dtype, splat, store,
 )
 from fastnn._kernels.team cimport Team, Worker, interrupted
 
@@ -59,8 +59,7 @@ def online_steps(
     """Present the rows in `order`, and return each step's loss and the new `miss_rate`.
 
     `rule` is (kind, window ratio, epsilon, steepness, cap on unit_rates, relevance rate). Only
-    OLVQ1 uses `unit_rates`, only it and LVQ1 `miss_rate`, and only GMLVQ `omega`, which is left at
-    a norm of 1.
+    OLVQ1 uses `unit_rates`, and only GMLVQ `omega`.
     """
     cdef Runs runs
     cdef Training* t = &runs.current
@@ -83,7 +82,7 @@ def online_steps(
 
     if t.rule.kind == GMLVQ:
         learn_metric(t, prototypes, omega, team)
-        return losses, t.miss_rate
+        return losses, miss_rate
     if t.few:
         with nogil:
             team.run(train_or_bound, &runs, 1, 0, 0)
@@ -97,7 +96,6 @@ cdef int learn_metric(
     Training* t, real[:, ::1] prototypes, real[:, ::1] omega, Team team
 ) except -1:
     cdef Relevances r
-    cdef double square = 0
     cdef Py_ssize_t i, n_units = t.units.n_units, width = t.units.width, n = t.units.step
     cdef Py_ssize_t size = movers_size(n_units, width)
     cdef real[::1] memory = np.zeros(size + relevances_size(n), real_dtype())
@@ -109,9 +107,6 @@ cdef int learn_metric(
             copy_vector(r.omega + i * n, &omega[i, 0], width)
         train_relevances(&r, team)
         for i in range(width):
-            square += dot(r.omega + i * n, r.omega + i * n, n)
-        for i in range(width):
-            rescale(r.omega + i * n, 1 / sqrt(square), n)
             copy_vector(&omega[i, 0], r.omega + i * n, width)
         read_movers(&prototypes[0, 0], &r.prototypes)
     return 0
@@ -184,10 +179,8 @@ cdef void train_run(Training* t, Worker* worker) noexcept nogil:
                 prefetch(t.own + 4 * t.lanes + unit)
         if t.rule.kind == GLVQ:
             t.losses[step] = step_by_margin(t, t.rates[step])
-        elif t.rule.kind == LVQ1 or t.rule.kind == OLVQ1:
-            t.losses[step] = step_alone(t, t.rates[step])
         else:
-            t.losses[step] = step_in_pairs(t, t.rates[step])
+            t.losses[step] = step_by_winner(t, t.rates[step])
 
 
 cdef inline void move(Training* t, Match match, real rate) noexcept nogil:
@@ -200,46 +193,32 @@ cdef inline void move(Training* t, Match match, real rate) noexcept nogil:
     pull(&t.units, match.unit, t.x, rate * SIGNS[t.units.labels[match.unit] == t.label])
 
 
-cdef inline real step_alone(Training* t, real rate) noexcept nogil:
-    """LVQ1 and OLVQ1. The loss is 1 for a wrong winner.
-
-    Pushes are held to half of the pulls in all, or they could drive the prototypes out of the data.
-    """
+cdef inline real step_by_winner(Training* t, real rate) noexcept nogil:
+    """Kohonen's and the textbook's rules. The loss is 1 for a wrong winner."""
+    cdef Match second, winner
+    # LVQ1 and OLVQ1 hold pushes to half of the pulls, or the prototypes could leave the data.
     cdef real[2] shares = [1, 1]
     if 3 * t.miss_rate > 1:
         shares[0] = (1 - t.miss_rate) / (2 * t.miss_rate)
-    cdef bint at_once = t.rule.kind == LVQ1 and t.few
-    cdef Match winner = (
-        pull_winner(&t.units, t.x, t.label, rate, -rate * shares[0]) if at_once else find_winner(t)
-    )
+    if t.rule.kind == LVQ1 and t.few:
+        winner = pull_winner(&t.units, t.x, t.label, rate, -rate * shares[0])
+    else:
+        winner = search(t, ANY) if t.bounded else measure_all(&t.units, t.x)
     if not winner.measure < INFINITY:
         return INFINITY
     cdef bint right = t.units.labels[winner.unit] == t.label
     cdef real* own = t.unit_rates + winner.unit
-    if t.rule.kind == OLVQ1:
-        rate *= own[0]
-        own[0] = min(own[0] / (1 + SIGNS[right] * shares[right] * own[0]), t.rule.rate_cap)
-    if not at_once:
-        move(t, winner, rate * shares[right])
     t.miss_rate += (1 - right - t.miss_rate) / <real>MISS_MEMORY
-    return 1 - right
-
-
-cdef inline Match find_winner(Training* t) noexcept nogil:
-    return search(t, ANY) if t.bounded else measure_all(&t.units, t.x)
-
-
-cdef inline real step_in_pairs(Training* t, real rate) noexcept nogil:
-    """The textbook's LVQ2, and Kohonen's LVQ2.1 and LVQ3, with the same loss."""
-    cdef Match second, winner = find_winner(t)
-    if not winner.measure < INFINITY:
-        return INFINITY
-    cdef bint right = t.units.labels[winner.unit] == t.label
-    if t.rule.kind == LVQ2:
+    if t.rule.kind == LVQ1:
+        if not t.few:
+            move(t, winner, rate * shares[right])
+    elif t.rule.kind == OLVQ1:
+        move(t, winner, rate * shares[right] * own[0])
+        own[0] = min(own[0] / (1 + SIGNS[right] * shares[right] * own[0]), t.rule.rate_cap)
+    elif t.rule.kind == LVQ2:
         move(t, winner, rate)
         if not right:
-            second = search(t, RIGHT)
-            move(t, second, rate)
+            move(t, search(t, RIGHT), rate)
     else:
         add_at(t.own, winner.unit, INFINITY)
         second = search(t, ANY)
@@ -260,5 +239,5 @@ cdef inline real step_by_margin(Training* t, real rate) noexcept nogil:
         measure_all(&t.units, t.x)
     cdef Margin margin = find_margin(t, rate)
     move(t, margin.right, margin.right_rate)
-    move(t, margin.wrong, push_rate(margin))
+    move(t, margin.wrong, margin.push_rate)
     return margin.loss

@@ -5,12 +5,12 @@ step reads omega twice, in bands of rows that the threads share: once for the sl
 move it and find the next row's image.
 """
 
-from libc.string cimport memset
-
-from fastnn._kernels.common.products cimport Matrix, dot_rows, matrix, multiply_add, sum_each
+from fastnn._kernels.common.products cimport (
+    Matrix, dot_rows, matrix, multiply, multiply_add, sum_each,
+)
 from fastnn._kernels.competitive.distances cimport copy_row, prefetch_row
 from fastnn._kernels.competitive.movers cimport Movers, measure_all
-from fastnn._kernels.competitive.subclasses cimport Margin, Training, find_margin, push_rate
+from fastnn._kernels.competitive.subclasses cimport Margin, Training, find_margin
 from fastnn._kernels.primitives.vectors cimport (
     LANES, add_scaled, dot, load, real, splat, store, vec,
 )
@@ -104,7 +104,7 @@ cdef inline void choose_pair(Relevances* r, Py_ssize_t step) noexcept nogil:
         if m.right_rate + m.wrong_rate:
             scale = t.rule.relevance_rate / (m.right.measure + m.wrong.measure)
             r.pair[0], r.rates[0], r.factors[0] = m.right.unit, m.right_rate, -scale * m.right_rate
-            r.pair[1], r.rates[1], r.factors[1] = m.wrong.unit, -push_rate(m), scale * m.wrong_rate
+            r.pair[1], r.rates[1], r.factors[1] = m.wrong.unit, -m.push_rate, scale * m.wrong_rate
     for side in range(2):
         add_scaled(r.toward + side * n, r.x, -1, r.prototypes.values + r.pair[side] * n, n)
         add_scaled(r.images + side * n, r.image, -1, t.units.values + r.pair[side] * n, n)
@@ -119,25 +119,11 @@ cdef inline Py_ssize_t band_start(const Relevances* r, Py_ssize_t band) noexcept
 cdef inline void find_slopes(void* job, Py_ssize_t band, Worker* worker) noexcept nogil:
     cdef Relevances* r = <Relevances*>job
     cdef Py_ssize_t n = r.n, first = band_start(r, band)
-    cdef Py_ssize_t end = min(band_start(r, band + 1), r.prototypes.width)
-    cdef Py_ssize_t j, i
-    cdef real* slopes = r.slopes + 2 * band * n
-    cdef const real* omega = r.omega
-    cdef const real* images = r.images
-    cdef vec right, wrong, entries
-    memset(slopes, 0, 2 * n * sizeof(real))
-    while first < end:
-        j = 0
-        while j < n:
-            right, wrong = load(slopes + j), load(slopes + n + j)
-            for i in range(LANES):
-                entries = load(omega + (first + i) * n + j)
-                right += splat(images[first + i]) * entries
-                wrong += splat(images[n + first + i]) * entries
-            store(slopes + j, right)
-            store(slopes + n + j, wrong)
-            j += LANES
-        first += LANES
+    cdef Py_ssize_t count = min(band_start(r, band + 1), r.prototypes.width) - first
+    multiply(
+        matrix(r.slopes + 2 * band * n, 2, n), Matrix(r.images + first, 2, count, n, 1),
+        matrix(r.omega + first * n, count, n), NULL,
+    )
 
 
 cdef inline void add_up_slopes(Relevances* r) noexcept nogil:

@@ -1,16 +1,13 @@
 """The nearest units of a block of rows, by whichever way suits the numbers of units and columns."""
 
-from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from fastnn._kernels.competitive.distances cimport (
-    DOT, EUCLIDEAN, MANHATTAN, Rows, Table, add_term, aligned, fill_panels, tabulate,
+    DOT, EUCLIDEAN, MANHATTAN, Rows, Table, add_term, fill_panels, tabulate,
 )
 from fastnn._kernels.competitive.least cimport Least, Match, consider, first_least, none_yet
-from fastnn._kernels.competitive.scores cimport (
-    BLOCK, Screen, make_screen, screen_bytes, survey_units, workspace_bytes,
-)
+from fastnn._kernels.competitive.scores cimport BLOCK, Screen, workspace_bytes
 from fastnn._kernels.competitive.screen cimport screen_block
 from fastnn._kernels.primitives.vectors cimport (
     LANES, copy_vector, dot, equal, less, load, mask, padded, real, specialized_void, splat, store,
@@ -18,10 +15,8 @@ from fastnn._kernels.primitives.vectors cimport (
 )
 
 cdef enum:
-    UNSCREENED = -1
-
-cdef enum:
     NARROW, SCREEN, TABLE
+    UNSCREENED = -1  # in place of a unit
 
 
 cdef struct Search:
@@ -31,30 +26,6 @@ cdef struct Search:
     const real* panels  # for the table, which takes over the rows that the screen cannot
     Py_ssize_t n_units
     int way, k
-
-
-cdef inline object choose_way(Search* s):
-    """Returns the owner of the screen's memory."""
-    cdef Py_ssize_t width = s.rows.width
-    # Cycles for a row, as measured.
-    cdef double narrow = s.n_units * (width + 2.0) / LANES + width
-    cdef bint few = s.n_units <= max(LANES // 2, 4)
-    s.way = NARROW if few or narrow < 50 + s.n_units * (0.35 + width / 64.0) else TABLE
-    if s.way == NARROW or s.rows.metric == MANHATTAN:
-        return None
-    memory = PyBytes_FromStringAndSize(NULL, screen_bytes(s.n_units, width))
-    s.screen = make_screen(s.prototypes, s.n_units, width, s.rows.metric, <char*>memory)
-    s.way = SCREEN if survey_units(&s.screen) else TABLE
-    return memory
-
-
-cdef inline object make_panels(Search* s):
-    """Returns the owner of their memory."""
-    cdef Py_ssize_t size = padded(s.n_units) * s.rows.width + LANES
-    memory = PyBytes_FromStringAndSize(NULL, size * sizeof(real))
-    s.panels = <real*>aligned(<char*>memory)
-    fill_panels(<real*>s.panels, s.prototypes, s.n_units, s.rows.width)
-    return memory
 
 
 cdef inline size_t search_bytes(const Search* s) noexcept nogil:

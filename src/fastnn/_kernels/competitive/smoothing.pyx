@@ -8,15 +8,13 @@ for even and one for odd rows apart. The bubble has one for each number of rows 
 import numpy as np
 
 from libc.math cimport exp
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from fastnn._kernels.common.products cimport Matrix, matrix, multiply_add
 from fastnn._kernels.competitive.competition cimport (
     GAUSSIAN, Neighborhood, make_neighborhood, wrapped,
 )
-from fastnn._kernels.primitives.vectors cimport (
-    LANES, add_scaled, ceil_div, copy_vector, load_upto, optional, padded, real, splat, store, vec,
-)
+from fastnn._kernels.primitives.vectors cimport add_scaled, ceil_div, copy_vector, optional, real
 from fastnn._kernels.team cimport Team, Worker, interrupted
 
 ctypedef fused value:
@@ -34,7 +32,7 @@ cdef struct Smoothing:
     const real* factor
     const char* before
     char* after
-    Py_ssize_t n_rows, n_columns, width, n_totals, slab_width, itemsize
+    Py_ssize_t n_units, width, n_totals, slab_width, itemsize
     double square
     bint gaps
 
@@ -57,10 +55,9 @@ def smoothed_means(
     job.neighborhood, job.square = make_neighborhood(neighborhood), min(max(radius, 1e-6), 1e9) ** 2
     job.totals, job.offset, job.factor = &totals[0, 0], optional(offset), optional(factor)
     job.before, job.after = <const char*>&before[0, 0], <char*>&after[0, 0]
-    job.n_rows, job.n_columns = job.neighborhood.n_rows, job.neighborhood.n_columns
     job.width, job.n_totals, job.itemsize = width, totals.shape[1], prototypes.itemsize
-    job.gaps, job.slab_width = gaps, SLAB // 2 if gaps else SLAB - 1
-    cdef Py_ssize_t sides = job.n_rows + job.n_columns
+    job.n_units, job.gaps, job.slab_width = n_units, gaps, SLAB // 2 if gaps else SLAB - 1
+    cdef Py_ssize_t sides = job.neighborhood.n_rows + job.neighborhood.n_columns
     with nogil:
         team.run(
             smooth_slab, &job, ceil_div(width, job.slab_width),
@@ -72,7 +69,7 @@ def smoothed_means(
 
 cdef void smooth_slab(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Smoothing* job = <Smoothing*>argument
-    cdef Py_ssize_t unit, first = chunk * job.slab_width, n_units = job.n_rows * job.n_columns
+    cdef Py_ssize_t unit, first = chunk * job.slab_width, n_units = job.n_units
     cdef Py_ssize_t n = min(job.slab_width, job.width - first), n_counts = n if job.gaps else 1
     cdef Py_ssize_t step = job.n_totals
     cdef const real* sums = job.totals + first
@@ -98,7 +95,7 @@ cdef void add_neighbors(
     const Smoothing* job, real* out, const real* own, Py_ssize_t step, real* lines, Worker* worker
 ) noexcept nogil:
     cdef Neighborhood n = job.neighborhood
-    cdef Py_ssize_t rows = job.n_rows, columns = job.n_columns, line = columns * step
+    cdef Py_ssize_t rows = n.n_rows, columns = n.n_columns, line = columns * step
     cdef Py_ssize_t i, start, parity, term, n_parities = 1 if n.row_spacing_squared == 1 else 2
     cdef Py_ssize_t n_terms = n_parities if n.kind == GAUSSIAN else rows
     # Weights by the steps from a unit to a source, which may be negative.
@@ -146,21 +143,15 @@ cdef inline void divide(
     Py_ssize_t first, Py_ssize_t n,
 ) noexcept nogil:
     """n means, which go to `start` and are those of the columns from `first` on."""
-    cdef real[SLAB] exact
-    cdef value[SLAB] rounded
-    cdef Py_ssize_t j = 0
-    cdef vec mean
-    while j < n:
-        mean = load_upto(counts + j, n - j) if job.gaps else splat(counts[0])
-        mean = load_upto(sums + j, n - j) / mean
-        if job.factor:
-            mean /= load_upto(job.factor + first + j, n - j)
-            mean += load_upto(job.offset + first + j, n - j)
-        store(exact + j, mean)
-        j += LANES
-    for j in range(padded(n)):
-        rounded[j] = <value>exact[j]
-    memcpy(means + start, rounded, n * sizeof(value))
-    for j in range(n if job.gaps or not counts[0] else 0):
-        if not counts[j * job.gaps]:
-            means[start + j] = (<const value*>job.before)[start + j]
+    cdef Py_ssize_t j
+    cdef real count, mean
+    cdef value kept
+    cdef bint gaps = job.gaps
+    cdef const real* factor = job.factor
+    cdef const real* offset = job.offset
+    cdef const value* before = <const value*>job.before + start
+    for j in range(n):
+        count, kept = counts[j] if gaps else counts[0], before[j]
+        mean = sums[j] / count
+        mean = mean / factor[first + j] + offset[first + j] if factor else mean
+        means[start + j] = <value>mean if count else kept

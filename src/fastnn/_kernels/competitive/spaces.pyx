@@ -7,7 +7,6 @@ from libc.stdint cimport int32_t
 from fastnn._kernels.competitive.distances cimport (
     COSINE, DOT, EUCLIDEAN, Rows, copy_row, make_rows, measure,
 )
-from fastnn._kernels.primitives.integers cimport bits_equal
 from fastnn._kernels.primitives.vectors cimport (
     LANES, ceil_div, equal, load_upto, real, real_dtype, splat, store_upto, vec, vsqrt, vsum, where,
 )
@@ -24,7 +23,6 @@ cdef struct Copy:
     Py_ssize_t chunk_rows
     const real* fillers
     const int32_t* units
-    const real* blank
 
 
 cdef int copy_rows(Copy job, Team team) except -1:
@@ -40,19 +38,18 @@ def enter(const real[:, ::1] X, space, Team team not None):
     """The rows in the space."""
     entered = np.empty((X.shape[0], X.shape[1]), real_dtype())
     cdef real[:, ::1] out = entered
-    copy_rows(Copy(make_rows(X, space), &out[0, 0], 0, NULL, NULL, NULL), team)
+    copy_rows(Copy(make_rows(X, space), &out[0, 0], 0, NULL, NULL), team)
     return entered
 
 
 def fill_gaps(
-    const real[:, ::1] X, const real[:, ::1] fillers, const int32_t[::1] units,
-    const real[::1] blank, Team team not None,
+    const real[:, ::1] X, const real[:, ::1] fillers, const int32_t[::1] units, Team team not None
 ):
-    """A copy of X with each NaN taken from `fillers[units]`, or from `blank` if all are NaN."""
+    """A copy of X with each NaN taken from `fillers[units]`."""
     filled = np.empty((X.shape[0], X.shape[1]), real_dtype())
     cdef real[:, ::1] out = filled
     cdef Rows rows = make_rows(X, (EUCLIDEAN, None, None))
-    copy_rows(Copy(rows, &out[0, 0], 0, &fillers[0, 0], &units[0], &blank[0]), team)
+    copy_rows(Copy(rows, &out[0, 0], 0, &fillers[0, 0], &units[0]), team)
     return filled
 
 
@@ -63,23 +60,19 @@ cdef void copy_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept 
     cdef real* out
     for row in range(chunk * job.chunk_rows, min((chunk + 1) * job.chunk_rows, job.rows.count)):
         out, x = job.out + row * n, job.rows.data + row * n
-        if not job.fillers:
+        if job.fillers:
+            fill(out, x, job.fillers + job.units[row] * n, n)
+        else:
             copy_row(&job.rows, row, out)
-        elif not fill(out, x, job.fillers + job.units[row] * n, n):
-            fill(out, x, job.blank, n)
 
 
-cdef inline bint fill(real* out, const real* x, const real* filler, Py_ssize_t n) noexcept nogil:
-    """Returns whether x has any value."""
+cdef inline void fill(real* out, const real* x, const real* filler, Py_ssize_t n) noexcept nogil:
     cdef Py_ssize_t j = 0
-    cdef unsigned int seen = 0
     cdef vec part
     while j < n:
         part = load_upto(x + j, n - j)
-        seen |= bits_equal(part, part) & (1U << min(n - j, <Py_ssize_t>LANES)) - 1
         store_upto(out + j, where(equal(part, part), part, load_upto(filler + j, n - j)), n - j)
         j += LANES
-    return seen != 0
 
 
 def measure_edges(

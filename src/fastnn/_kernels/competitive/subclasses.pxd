@@ -76,9 +76,9 @@ cdef inline Match search(Training* t, int among) noexcept nogil:
 
 cdef inline Match _check_bounds(const Training* t, Py_ssize_t likeliest) noexcept nogil:
     """Measure the unit with the least bound, and then those whose bounds could beat it."""
-    cdef Match best = Match(likeliest, _measure(t, likeliest))
+    cdef Py_ssize_t unit, first = 0, n = t.units.step
+    cdef Match best = Match(likeliest, measure(t.x, t.units.values + likeliest * n, n, EUCLIDEAN))
     cdef vec reach = splat(min(sqrt(best.measure), 1e37))
-    cdef Py_ssize_t unit, first = 0
     cdef unsigned int bits
     cdef real square
     while first < t.lanes:
@@ -86,20 +86,16 @@ cdef inline Match _check_bounds(const Training* t, Py_ssize_t likeliest) noexcep
         bits &= ~((likeliest // LANES == first // LANES) << likeliest % LANES)
         while bits:
             unit, bits = first + lowest_bit(bits), bits & (bits - 1)
-            square = _measure(t, unit)
+            square = measure(t.x, t.units.values + unit * n, n, EUCLIDEAN)
             if square < best.measure or (square == best.measure and unit < best.unit):
                 best = Match(unit, square)
         first += LANES
     return best
 
 
-cdef inline real _measure(const Training* t, Py_ssize_t unit) noexcept nogil:
-    return measure(t.x, t.units.values + unit * t.units.step, t.units.step, EUCLIDEAN)
-
-
 cdef struct Margin:
     Match right, wrong
-    real loss, right_rate, wrong_rate
+    real loss, right_rate, wrong_rate, push_rate
 
 
 cdef inline Margin find_margin(Training* t, real rate) noexcept nogil:
@@ -115,9 +111,6 @@ cdef inline Margin find_margin(Training* t, real rate) noexcept nogil:
         m.loss = 1 / (1 + exp(t.rule.steepness * (wrong_share - right_share)))
         rate *= 4 * m.loss * (1 - m.loss)
         m.right_rate, m.wrong_rate = rate * wrong_share, rate * right_share
+    # Where most rows are missed, pushes that outweigh the pulls would scatter the prototypes.
+    m.push_rate = min(m.wrong_rate, m.right_rate)
     return m
-
-
-cdef inline real push_rate(Margin m) noexcept nogil:
-    """No more than the pull: where most rows are missed, the prototypes would fly apart."""
-    return min(m.wrong_rate, m.right_rate)

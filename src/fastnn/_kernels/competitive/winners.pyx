@@ -9,13 +9,16 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from fastnn._kernels.common.buffers cimport whole_lines
-from fastnn._kernels.competitive.distances cimport make_rows, prefetch_row, view_rows
-from fastnn._kernels.competitive.scores cimport BLOCK
+from fastnn._kernels.competitive.distances cimport (
+    MANHATTAN, aligned, fill_panels, make_rows, view_rows,
+)
+from fastnn._kernels.competitive.least cimport least_between
+from fastnn._kernels.competitive.scores cimport BLOCK, make_screen, screen_bytes, survey_units
 from fastnn._kernels.competitive.search cimport (
-    SCREEN, TABLE, Search, choose_way, make_panels, measure_block, search_block, search_bytes,
+    NARROW, SCREEN, TABLE, Search, measure_block, search_block, search_bytes,
 )
 from fastnn._kernels.primitives.vectors cimport (
-    ceil_div, copy_vector, optional, padded, real, real_dtype,
+    LANES, ceil_div, copy_vector, optional, padded, real, real_dtype,
 )
 from fastnn._kernels.team cimport Task, Team, Worker, chunk_start, interrupted
 
@@ -24,13 +27,11 @@ cdef enum:
     FEWEST_BANDS = 8
     MOST_BANDS = 64
     N_GROUPS = 8
-    BATCH = 512  # rows whose winners are sifted at a time
 
 
 cdef struct Job:
     Search search
-    Search* groups  # parts of the units, which are searched one by one
-    Py_ssize_t n_groups, n_blocks, n_chunks, poll_blocks
+    Py_ssize_t n_blocks, n_chunks, poll_blocks
     bint gaps, stalled
     # Each row's results, or else a table of totals for each chunk.
     int32_t* units
@@ -38,6 +39,8 @@ cdef struct Job:
     double* totals
     const real* weights
     Py_ssize_t n_totals, table_size
+    const Py_ssize_t* edges  # of groups of units, if only the least measure to each is wanted
+    Py_ssize_t n_groups
 
 
 cdef Job make_job(const real[:, ::1] X, space, const real[:, ::1] prototypes, int k) except *:
@@ -64,46 +67,29 @@ def nearest(
     cdef real[:, ::1] measure_view = measures
     cdef Job job = make_job(X, space, prototypes, k)
     job.units, job.measures = &unit_view[0, 0], &measure_view[0, 0]
-    search_rows(&job, &job.search, 1, team)
+    search_rows(&job, team)
     return units, measures
 
 
-def least_in_groups(
-    const real[:, ::1] X, space, const real[:, ::1] prototypes, const Py_ssize_t[::1] edges,
-    Team team not None,
-):
-    """For each row, its least measure to the units between each two `edges`."""
-    cdef Py_ssize_t group, n_groups = len(edges) - 1
-    if n_groups == len(prototypes):
-        return all_measures(X, space, prototypes, team)
-    measures = np.empty((len(X), n_groups), real_dtype())
-    cdef real[:, ::1] view = measures
-    cdef unsigned char[::1] memory = np.empty(n_groups * sizeof(Search), np.uint8)
-    cdef Search* groups = <Search*>&memory[0]
-    cdef Job job = make_job(X, space, prototypes, 1)
-    job.measures = &view[0, 0]
-    for group in range(n_groups):
-        groups[group] = job.search
-        groups[group].prototypes = &prototypes[edges[group], 0]
-        groups[group].n_units = edges[group + 1] - edges[group]
-    search_rows(&job, groups, n_groups, team)
-    return measures
-
-
-cdef int search_rows(Job* job, Search* groups, Py_ssize_t n_groups, Team team) except -1:
-    """Panels are seldom needed beside the screen, so they are made only once it has stalled."""
-    cdef Py_ssize_t group
-    job.groups, job.n_groups, owners = groups, n_groups, []
-    for group in range(n_groups):
-        owners.append(choose_way(groups + group))
-        job.stalled |= groups[group].way == TABLE or (groups[group].way == SCREEN and job.gaps)
+cdef int search_rows(Job* job, Team team) except -1:
+    cdef Search* s = &job.search
+    cdef Py_ssize_t width = s.rows.width
+    cdef unsigned char[::1] memory
+    # Cycles for a row, as measured.
+    cdef double narrow = s.n_units * (width + 2.0) / LANES + width
+    cdef bint few = s.n_units <= max(LANES // 2, 4)
+    s.way = NARROW if few or narrow < 50 + s.n_units * (0.35 + width / 64.0) else TABLE
+    if s.way == TABLE and s.rows.metric != MANHATTAN:
+        memory = np.empty(screen_bytes(s.n_units, width), np.uint8)
+        s.screen = make_screen(s.prototypes, s.n_units, width, s.rows.metric, &memory[0])
+        s.way = SCREEN if survey_units(&s.screen) else TABLE
+    # Panels are seldom needed beside the screen, so they are made only once it has stalled.
+    job.stalled = s.way == TABLE or (s.way == SCREEN and job.gaps)
     if not job.stalled:
         run(job, search_chunk, team)
     if job.stalled:
         job.stalled = False
-        for group in range(n_groups):
-            owners.append(make_panels(groups + group))
-        run(job, search_chunk, team)
+        run_with_panels(job, search_chunk, team)
     return 0
 
 
@@ -116,13 +102,21 @@ cdef int run(Job* job, Task task, Team team) except -1:
         )
 
 
+cdef int run_with_panels(Job* job, Task task, Team team) except -1:
+    cdef Search* s = &job.search
+    cdef real[::1] memory = np.empty(padded(s.n_units) * s.rows.width + LANES, real_dtype())
+    s.panels = <real*>aligned(&memory[0])
+    fill_panels(<real*>s.panels, s.prototypes, s.n_units, s.rows.width)
+    return run(job, task, team)
+
+
 cdef void search_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Job* job = <Job*>argument
     cdef const Search* s = &job.search
-    cdef Py_ssize_t i, block, group, row, count, width = s.rows.width
+    cdef Py_ssize_t i, block, row, count, width = s.rows.width
     cdef Py_ssize_t first = chunk_start(chunk, job.n_chunks, job.n_blocks)
     cdef real* buffer = <real*>worker.scratch
-    cdef double* totals = NULL if job.measures else job.totals + chunk * job.table_size
+    cdef double* totals = NULL if job.units else job.totals + chunk * job.table_size
     cdef int32_t[2 * BLOCK] units
     cdef real[2 * BLOCK] measures
     cdef const real* x
@@ -134,39 +128,39 @@ cdef void search_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcep
         row = block * BLOCK
         count = min(s.rows.count - row, <Py_ssize_t>BLOCK)
         x = view_rows(&s.rows, row, count, buffer)
-        for group in range(job.n_groups):
-            if not search_block(
-                job.groups + group, buffer + BLOCK * width, x, count,
-                s.rows.data + (row + count) * width, units, measures,
-            ):
-                job.stalled = True
-            elif totals:
-                for i in range(count):
-                    add_row(
-                        job, totals + units[i] * job.n_totals, x + i * width, measures[i], row + i
-                    )
-            elif job.units:
-                memcpy(job.units + row * s.k, units, count * s.k * sizeof(int32_t))
-                memcpy(job.measures + row * s.k, measures, count * s.k * sizeof(real))
-            else:
-                for i in range(count):
-                    job.measures[(row + i) * job.n_groups + group] = measures[i]
+        if not search_block(
+            s, buffer + BLOCK * width, x, count, s.rows.data + (row + count) * width, units,
+            measures,
+        ):
+            job.stalled = True
+        elif totals:
+            for i in range(count):
+                add_row(job, totals + units[i] * job.n_totals, x + i * width, measures[i], row + i)
+        else:
+            memcpy(job.units + row * s.k, units, count * s.k * sizeof(int32_t))
+            memcpy(job.measures + row * s.k, measures, count * s.k * sizeof(real))
 
 
-def all_measures(const real[:, ::1] X, space, const real[:, ::1] prototypes, Team team not None):
-    """The measure between every row and every prototype."""
-    measures = np.empty((len(X), len(prototypes)), real_dtype())
-    cdef real[:, ::1] view = measures
+def all_measures(
+    const real[:, ::1] X, space, const real[:, ::1] prototypes, const Py_ssize_t[::1] edges,
+    Team team not None,
+):
+    """The measure between every row and every prototype, or the least between each two `edges`."""
     cdef Job job = make_job(X, space, prototypes, 0)
-    job.measures, _owner = &view[0, 0], make_panels(&job.search)
-    run(&job, measure_chunk, team)
+    job.n_groups = len(prototypes) if edges is None else len(edges) - 1
+    measures = np.empty((len(X), job.n_groups), real_dtype())
+    cdef real[:, ::1] view = measures
+    job.measures, job.edges = &view[0, 0], NULL if edges is None else &edges[0]
+    run_with_panels(&job, measure_chunk, team)
     return measures
 
 
 cdef void measure_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef const Job* job = <Job*>argument
     cdef const Search* s = &job.search
-    cdef Py_ssize_t i, block, row, count, n_units = s.n_units
+    cdef Py_ssize_t i, block, row, count, group
+    cdef real* out
+    cdef const real* found
     cdef real* buffer = <real*>worker.scratch
     cdef real* table = buffer + BLOCK * s.rows.width
     for block in range(
@@ -177,7 +171,11 @@ cdef void measure_chunk(void* argument, Py_ssize_t chunk, Worker* worker) noexce
         count = min(s.rows.count - row, <Py_ssize_t>BLOCK)
         measure_block(s, table, view_rows(&s.rows, row, count, buffer), count)
         for i in range(count):
-            copy_vector(job.measures + (row + i) * n_units, table + i * padded(n_units), n_units)
+            out, found = job.measures + (row + i) * job.n_groups, table + i * padded(s.n_units)
+            if not job.edges:
+                copy_vector(out, found, s.n_units)
+            for group in range(job.n_groups if job.edges else 0):
+                out[group] = least_between(found, job.edges[group], job.edges[group + 1])
 
 
 def totals(
@@ -207,7 +205,7 @@ def totals(
     else:
         units, measures = np.empty((len(X), 1), np.int32), np.empty((len(X), 1), real_dtype())
         job.units, job.measures = &units[0, 0], &measures[0, 0]
-    search_rows(&job, &job.search, 1, team)
+    search_rows(&job, team)
     if not banded:
         with nogil:
             team.run(
@@ -223,22 +221,16 @@ cdef void sum_group(void* argument, Py_ssize_t group, Worker* worker) noexcept n
     cdef const Search* s = &job.search
     cdef int32_t low = chunk_start(group, N_GROUPS, s.n_units)
     cdef int32_t high = chunk_start(group + 1, N_GROUPS, s.n_units)
-    cdef Py_ssize_t[BATCH] mine
-    cdef Py_ssize_t i, row, count, first = 0
+    cdef Py_ssize_t row
     memset(job.totals + low * job.n_totals, 0, (high - low) * job.n_totals * sizeof(double))
-    while first < s.rows.count and not interrupted(worker):
-        count = 0
-        for row in range(first, min(first + BATCH, s.rows.count)):
-            mine[count] = row
-            count += (low <= job.units[row]) & (job.units[row] < high)
-        for i in range(count):
-            prefetch_row(&s.rows, mine[min(i + 4, count - 1)])
-            row = mine[i]
+    for row in range(s.rows.count):
+        if row % 4096 == 4095 and interrupted(worker):
+            return
+        if low <= job.units[row] < high:
             add_row(
                 job, job.totals + job.units[row] * job.n_totals,
                 view_rows(&s.rows, row, 1, <real*>worker.scratch), job.measures[row], row,
             )
-        first += BATCH
 
 
 cdef inline void add_row(
