@@ -107,7 +107,7 @@ cdef inline void sum_pairs(void* argument, Py_ssize_t chunk, Worker* worker) noe
 
 
 cdef inline void _fill_lines(const Stack* stack, Block block, Matrix lines) noexcept nogil:
-    cdef const real* source = block.inputs
+    cdef real* source = block.inputs
     cdef Py_ssize_t t, i, n, rows = block.rows, line = 0
     for i in range(lines.rows):
         store(at(lines, i, lines.columns - LANES), splat(0))
