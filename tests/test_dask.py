@@ -62,6 +62,13 @@ def test_any_other_fit_refuses_by_name(name):
         zoo.train(model, da.from_array(X), y)
 
 
+@zoo.every_model
+def test_a_model_passes_through_dask_with_its_fitted_state(name):
+    model = zoo.fitted(name)
+    returned, _ = dask.compute(model, da.ones(1))
+    assert vars(returned).keys() == vars(model).keys()
+
+
 def test_a_lazy_answer_is_that_of_the_model_at_the_call(X):
     model = fastnn.CompetitiveLayer(random_state=0).fit(X).set_output(transform="pandas")
     rows = da.from_array(X, 500)

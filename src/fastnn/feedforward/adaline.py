@@ -1,6 +1,7 @@
 """ADALINE: linear neurons, trained by the LMS rule of Widrow and Hoff."""
 
 import math
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from fastnn._core.constructor import constructor
 from fastnn._core.epochs import Epochs, run_epochs
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
@@ -86,6 +88,7 @@ def _streams(model: Any) -> bool:
     return True
 
 
+@constructor
 class _LeastMeanSquares(SingleLayer):
     _parameter_rules: ClassVar = {
         "solver": one_of("lms", "exact"),
@@ -93,38 +96,21 @@ class _LeastMeanSquares(SingleLayer):
         "n_iter_no_change": AUTO | integer(1),
     }
 
-    def __init__(
-        self,
-        solver: str = "lms",
-        *,
-        learning_rate: float | str = "auto",
-        fit_intercept: bool = True,
-        standardize: bool | str = True,
-        init: Any = None,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        n_iter_no_change: int | str = "auto",
-        shuffle: bool = True,
-        warm_start: bool = False,
-        random_state: Seed = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-        callback: Callback | None = None,
-    ) -> None:
-        self.solver = solver
-        self.learning_rate = learning_rate
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.init = init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_iter_no_change = n_iter_no_change
-        self.shuffle = shuffle
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_threads = n_threads
-        self.verbose = verbose
-        self.callback = callback
+    solver: str = "lms"
+    _: KW_ONLY
+    learning_rate: float | str = "auto"
+    fit_intercept: bool = True
+    standardize: bool | str = True
+    init: Any = None
+    max_iter: int = 1000
+    tol: float = 1e-4
+    n_iter_no_change: int | str = "auto"
+    shuffle: bool = True
+    warm_start: bool = False
+    random_state: Seed = None
+    n_threads: int | None = None
+    verbose: bool = False
+    callback: Callback | None = None
 
     def _train(self, lesson: Lesson, reset: bool, streaming: bool) -> None:
         if reset:
@@ -241,6 +227,7 @@ class Adaline(MultiOutputMixin, RegressorMixin, _LeastMeanSquares):
         return targets, sample_weight
 
 
+@constructor
 class AdalineClassifier(SingleLayerClassifier, _LeastMeanSquares):
     __doc__ = (
         "Adaptive linear neurons fitted to +1 and -1: one for two classes, or one per class."
@@ -249,39 +236,5 @@ class AdalineClassifier(SingleLayerClassifier, _LeastMeanSquares):
 
     partial_fit = available_if(_streams)(SingleLayerClassifier.partial_fit)
 
-    def __init__(
-        self,
-        solver: str = "lms",
-        *,
-        learning_rate: float | str = "auto",
-        fit_intercept: bool = True,
-        standardize: bool | str = True,
-        init: Any = None,
-        class_weight: dict | str | None = None,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        n_iter_no_change: int | str = "auto",
-        shuffle: bool = True,
-        warm_start: bool = False,
-        random_state: Seed = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-        callback: Callback | None = None,
-    ) -> None:
-        super().__init__(
-            solver,
-            learning_rate=learning_rate,
-            fit_intercept=fit_intercept,
-            standardize=standardize,
-            init=init,
-            max_iter=max_iter,
-            tol=tol,
-            n_iter_no_change=n_iter_no_change,
-            shuffle=shuffle,
-            warm_start=warm_start,
-            random_state=random_state,
-            n_threads=n_threads,
-            verbose=verbose,
-            callback=callback,
-        )
-        self.class_weight = class_weight
+    _: KW_ONLY
+    class_weight: dict | str | None = None

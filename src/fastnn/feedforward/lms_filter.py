@@ -1,5 +1,6 @@
 """The LMS adaptive filter."""
 
+from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from fastnn._core.constructor import constructor
 from fastnn._core.epochs import DivergenceError
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import refuse_dask
@@ -28,6 +30,7 @@ QUIET = 1e-3  # of the mean energy: the least that epsilon="auto" divides by
 RUNAWAY = 1e6  # the energy of the error over that of the desired signal
 
 
+@constructor
 class LMSFilter(BaseEstimator):
     """An FIR filter that adapts its taps, sample by sample, to turn a signal x into a signal d.
 
@@ -76,26 +79,16 @@ class LMSFilter(BaseEstimator):
     array([ 0.5, -0.3,  0.1])
     """
 
-    taps_: Array
+    taps_: Array = field(init=False)
 
-    def __init__(
-        self,
-        n_taps: int = 32,
-        step_size: float = 0.1,
-        *,
-        normalized: bool = True,
-        leakage: float = 0.0,
-        epsilon: float | str = "auto",
-        init: ArrayLike | None = None,
-        n_threads: int | None = None,
-    ) -> None:
-        self.n_taps = n_taps
-        self.step_size = step_size
-        self.normalized = normalized
-        self.leakage = leakage
-        self.epsilon = epsilon
-        self.init = init
-        self.n_threads = n_threads
+    n_taps: int = 32
+    step_size: float = 0.1
+    _: KW_ONLY
+    normalized: bool = True
+    leakage: float = 0.0
+    epsilon: float | str = "auto"
+    init: ArrayLike | None = None
+    n_threads: int | None = None
 
     def process(self, x: ArrayLike, d: ArrayLike, adapt: bool = True) -> tuple[Array, Array]:
         """Filter the next piece of the signal. If this raises, the filter is as it was before.

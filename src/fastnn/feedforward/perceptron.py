@@ -1,9 +1,11 @@
 """Rosenblatt's perceptron."""
 
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import numpy as np
 
+from fastnn._core.constructor import constructor
 from fastnn._core.epochs import Epochs, run_epochs
 from fastnn._core.parameters import AUTO, BOOLEAN, POSITIVE, integer
 from fastnn._core.types import Array, Callback, Seed
@@ -12,6 +14,7 @@ from fastnn.feedforward.single_layer import Lesson, SingleLayerClassifier
 from fastnn.feedforward.stability import largest_square
 
 
+@constructor
 class Perceptron(SingleLayerClassifier):
     """Threshold neurons that learn from their mistakes: W += learning_rate e p' / 2.
 
@@ -73,40 +76,22 @@ class Perceptron(SingleLayerClassifier):
         "n_iter_no_change": AUTO | integer(1),
     }
 
-    def __init__(
-        self,
-        learning_rate: float = 1.0,
-        *,
-        average: bool = True,
-        fit_intercept: bool = True,
-        standardize: bool | str = True,
-        init: Any = None,
-        class_weight: dict | str | None = None,
-        max_iter: int = 1000,
-        tol: float = 1e-3,
-        n_iter_no_change: int | str = "auto",
-        shuffle: bool = True,
-        warm_start: bool = False,
-        random_state: Seed = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-        callback: Callback | None = None,
-    ) -> None:
-        self.learning_rate = learning_rate
-        self.average = average
-        self.fit_intercept = fit_intercept
-        self.standardize = standardize
-        self.init = init
-        self.class_weight = class_weight
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_iter_no_change = n_iter_no_change
-        self.shuffle = shuffle
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_threads = n_threads
-        self.verbose = verbose
-        self.callback = callback
+    learning_rate: float = 1.0
+    _: KW_ONLY
+    average: bool = True
+    fit_intercept: bool = True
+    standardize: bool | str = True
+    init: Any = None
+    class_weight: dict | str | None = None
+    max_iter: int = 1000
+    tol: float = 1e-3
+    n_iter_no_change: int | str = "auto"
+    shuffle: bool = True
+    warm_start: bool = False
+    random_state: Seed = None
+    n_threads: int | None = None
+    verbose: bool = False
+    callback: Callback | None = None
 
     def _train(self, lesson: Lesson, reset: bool, streaming: bool) -> None:
         weights = lesson.weights

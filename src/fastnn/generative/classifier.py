@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
 
 from fastnn._core import parameters as rule
+from fastnn._core.constructor import constructor
 from fastnn._core.kernels import kernels
 from fastnn._core.labels import number_labels
 from fastnn._core.lazy import lazy_on_dask
@@ -40,6 +42,7 @@ RULES = {
 
 
 @lazy_on_dask
+@constructor
 class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
     """Gives a row the class that can generate it best.
 
@@ -70,20 +73,12 @@ class UpPropagationClassifier(ClassifierMixin, BaseEstimator):
         and minus the log densities of the error and of the code.
     """
 
-    def __init__(
-        self,
-        estimator: UpPropagation | None = None,
-        *,
-        strategy: str = "per_class",
-        fine_tuning_epochs: int = 40,
-        random_state: Seed = None,
-        n_threads: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.strategy = strategy
-        self.fine_tuning_epochs = fine_tuning_epochs
-        self.random_state = random_state
-        self.n_threads = n_threads
+    estimator: UpPropagation | None = None
+    _: KW_ONLY
+    strategy: str = "per_class"
+    fine_tuning_epochs: int = 40
+    random_state: Seed = None
+    n_threads: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn to generate each class. X may have missing values."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array
 
 from fastnn._core import parameters as rule
+from fastnn._core.constructor import constructor
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.manufactured import Augment
@@ -37,6 +39,7 @@ from fastnn.generative.rules import INVERSION_RULES, RULES
 
 
 @lazy_on_dask
+@constructor
 class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A generative network that encodes by inverting itself (Oh and Seung, 1997).
 
@@ -130,60 +133,32 @@ class UpPropagation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     (5, 64)
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        hidden_layer_sizes: Sequence[int] | int = (),
-        activation: str | Sequence[str] = "relu",
-        output_activation: str = "auto",
-        solver: str = "auto",
-        alpha: float | str = "auto",
-        code_alpha: float | str = "auto",
-        standardize: bool | str = "auto",
-        positive: bool = False,
-        augment: Augment | None = None,
-        init: Any = "pca",
-        learning_rate: float | str = "auto",
-        batch_size: int | str | None = "auto",
-        max_iter: int = 300,
-        schedule_epochs: int | None = None,
-        tol: float = 1e-4,
-        n_starts: int | str = "auto",
-        inversion_max_iter: int = 200,
-        inversion_tol: float = 5e-4,
-        shuffle: bool = True,
-        warm_start: bool = False,
-        random_state: Seed = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-        callback: Callback | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.output_activation = output_activation
-        self.solver = solver
-        self.alpha = alpha
-        self.code_alpha = code_alpha
-        self.standardize = standardize
-        self.positive = positive
-        self.augment = augment
-        self.init = init
-        self.learning_rate = learning_rate
-        self.batch_size = batch_size
-        self.max_iter = max_iter
-        self.schedule_epochs = schedule_epochs
-        self.tol = tol
-        self.n_starts = n_starts
-        self.inversion_max_iter = inversion_max_iter
-        self.inversion_tol = inversion_tol
-        self.shuffle = shuffle
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_threads = n_threads
-        self.verbose = verbose
-        self.callback = callback
+    n_components: int | None = None
+    _: KW_ONLY
+    hidden_layer_sizes: Sequence[int] | int = ()
+    activation: str | Sequence[str] = "relu"
+    output_activation: str = "auto"
+    solver: str = "auto"
+    alpha: float | str = "auto"
+    code_alpha: float | str = "auto"
+    standardize: bool | str = "auto"
+    positive: bool = False
+    augment: Augment | None = None
+    init: Any = "pca"
+    learning_rate: float | str = "auto"
+    batch_size: int | str | None = "auto"
+    max_iter: int = 300
+    schedule_epochs: int | None = None
+    tol: float = 1e-4
+    n_starts: int | str = "auto"
+    inversion_max_iter: int = 200
+    inversion_tol: float = 5e-4
+    shuffle: bool = True
+    warm_start: bool = False
+    random_state: Seed = None
+    n_threads: int | None = None
+    verbose: bool = False
+    callback: Callback | None = None
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Learn to generate the rows of X. `y` is ignored."""

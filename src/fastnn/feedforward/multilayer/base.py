@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from fastnn._core.constructor import constructor
 from fastnn._core.examples import Examples
 from fastnn._core.kernels import kernels
 from fastnn._core.manufactured import Augment
@@ -33,7 +34,7 @@ from fastnn.feedforward.multilayer.splits import select, split
 from fastnn.feedforward.multilayer.units import Scaling, Units
 
 
-@dataclass(repr=False, eq=False)
+@constructor
 class BaseMLP(BaseEstimator, ABC):
     hidden_layer_sizes: int | Sequence[int] | str = "auto"
     _: KW_ONLY

@@ -1,7 +1,7 @@
 """A multilayer network for classes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import is_multilabel
 
+from fastnn._core.constructor import constructor
 from fastnn._core.labels import number_labels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.types import Array
@@ -18,7 +19,7 @@ from fastnn._core.validation import check_sample_weight, require_fitted
 from fastnn.feedforward.multilayer.base import BaseMLP
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
+@constructor
 @lazy_on_dask
 class MLPClassifier(ClassifierMixin, BaseMLP):
     """A multilayer network that predicts a class, or several labels at once.
@@ -60,6 +61,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     ['other']
     """
 
+    _: KW_ONLY
     loss: str = "cross_entropy"
     class_weight: Mapping[Any, float] | str | None = None
 
