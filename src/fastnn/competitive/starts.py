@@ -69,8 +69,8 @@ class Plane(NamedTuple):
     @classmethod
     def through(cls, sample: Sample, rng: np.random.Generator, team: Team) -> Self:
         points, weights = sample.points, sample.weights.astype(sample.points.dtype)
-        mean = describe_columns(points, team, weights).mean
         uneven = weights / weights.max() if weights.min() < weights.max() else None
+        mean = describe_columns(points, team, uneven).mean
         centred = Patterns.scaled(points, mean, np.ones_like(mean), uneven)
         axes, variances = principal_components(centred, 2, False, rng, team)
         return cls(mean, axes * np.sqrt(variances)[:, None])
