@@ -18,6 +18,13 @@ def test_a_table(build, dtype, rng, source):
             assert_twins("conversion.in_rows", dtype, Table([table], np.dtype(dtype)))
 
 
+def test_every_true_byte_counts_as_one(build, dtype, rng, team):
+    raw = rng.choice(np.uint8([0, 1, 128, 255]), (70, 19))
+    for flags in raw.view(bool), np.asfortranarray(raw).view(bool):
+        rows = kernels("conversion", dtype).in_rows(Table([flags], np.dtype(dtype)), team)
+        np.testing.assert_array_equal(rows, raw > 0)
+
+
 def test_columns_of_several_types(build, dtype, rng):
     for n_rows, n_columns in [*rng.choice(SIZES, (10, 2)), (3000, 35)]:
         columns = [

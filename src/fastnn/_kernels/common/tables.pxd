@@ -128,6 +128,7 @@ cdef inline void _read(
 ) noexcept nogil:
     """n values, down the column or along its run."""
     cdef const char* data = column.data + row * column.step
+    cdef Py_ssize_t i
     if column.kind == 0:
         _convert(out, <const double*>data, column.step, n, down)
     elif column.kind == 1:
@@ -144,6 +145,8 @@ cdef inline void _read(
         _convert(out, <const uint16_t*>data, column.step, n, down)
     else:
         _convert(out, <const uint8_t*>data, column.step, n, down)
+        for i in range(n if column.kind == 8 else 0):
+            out[i] = out[i] != 0  # any byte but 0 is true; Pillow's is 255
 
 
 cdef inline void _convert(
