@@ -38,7 +38,7 @@ def test_labels_are_numbered_in_order(rng, classes):
         np.testing.assert_array_equal(model.classes_, classes)
 
 
-@pytest.mark.parametrize("kind", ["str", "category", object])
+@pytest.mark.parametrize("kind", ["str", "string", "category", object])
 def test_a_series_of_words_is_numbered_and_a_gap_in_it_refused(kind):
     model, y = BaseEstimator(), pd.Series(["b", "a", "b", None], dtype=kind)
     np.testing.assert_array_equal(number_labels(model, y[:3], 3, None, True), [1, 0, 1])

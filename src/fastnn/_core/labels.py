@@ -42,6 +42,8 @@ def distinct_labels(y: Any, n_rows: int) -> tuple[Array, Array]:
     """The checked labels, in no set order, and each row's place among them."""
     if type(y) is getattr(sys.modules.get("pandas"), "Series", None) and y.dtype.kind == "O":
         places, words = y.factorize(use_na_sentinel=False)  # without a Python string for each row
+        if words.hasnans:
+            raise ValueError("Input y contains NaN, or another mark of a missing label.")
         labels = column_or_1d(words.to_series())
     else:
         is_plain = type(y) is np.ndarray and y.ndim == 1
