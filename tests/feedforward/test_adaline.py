@@ -89,6 +89,25 @@ def test_the_exact_solution_with_weights_and_several_targets(rng):
     assert_allclose(model.loss_curve_, [np.average(errors, weights=weights)])
 
 
+@pytest.mark.parametrize(
+    ("column", "targets", "weights"), [(1e-22, 1, 1), (1, 1e-36, 1), (1, 1e-30, 1e-12)]
+)
+def test_wide_float32_rows_are_solved_at_any_scale(rng, column, targets, weights):
+    X, y = rng.normal(size=(300, 110)), rng.normal(size=300)
+    units, model = np.append(column, np.ones(109)), Adaline("exact", standardize=False)
+    model.fit(np.float32(X * units), np.float32(y * targets), np.full(300, weights))
+    expected = LinearRegression().fit(X, y).coef_ * targets
+    assert_allclose(model.coef_[0] * units, expected, atol=1e-4 * targets, rtol=0)
+
+
+def test_rounded_sums_do_not_hide_dependent_columns(rng):
+    X, y = rng.normal(size=(2100, 101)).astype(np.float32), rng.normal(3, size=2100)
+    for level in np.arange(1, 12) / 10:
+        X[:, 0] = level
+        model = Adaline("exact", standardize=False).fit(X, y)
+        assert_allclose(model.coef_[0, 0], level * model.intercept_[0], rtol=1e-3)
+
+
 def test_the_exact_solution_has_the_least_norm(rng):
     X, y = rng.normal(size=(5, 12)), rng.normal(size=5)
     model = Adaline("exact", standardize=False).fit(X, y)

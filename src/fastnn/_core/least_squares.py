@@ -27,6 +27,7 @@ class Inverse(NamedTuple):
     apply: Callable[[Array], Array]
     condition: float
     norm: float = np.inf  # for the matrix scaled to a unit diagonal
+    weakest: Array = np.zeros(0)  # weights that the matrix all but ignores
 
 
 def least_squares(
@@ -103,25 +104,36 @@ def side_by_side(
 
 
 def _in_float32(both: Patterns, size: int, team: Team) -> tuple[Array, Array] | None:
-    """None if the problem is too close to singular, or the corrections do not die away."""
+    """None if the problem is out of range or close to singular, or the corrections do not die."""
     squares, right = np.hsplit(scatter(both, team, size), [size])
-    in_range = 1e-10 < squares.diagonal().max() < 1e30
+    lengths = np.sqrt(squares.diagonal())
+    in_range = _in_range(lengths[squares.any(axis=0)])
     inverse = in_range and _invert(squares.astype(np.float32), team)
     if not inverse or not inverse.norm < 1e5:
         return None
-    weights, lengths = inverse.apply(right).T.astype(float), np.sqrt(squares.diagonal())
+    # Rounded sums can hide a dependence among the columns, but a correction cannot then take back
+    # weights that lie along it. So there is one more neuron, whose weights should go to zero.
+    start = np.vstack([inverse.apply(right).T, *[inverse.weakest] * bool(inverse.norm > 1e3)])
+    weights, k = start.astype(float), right.shape[1]
     for _ in range(2):
         weights += (correction := _correction(both, weights, inverse, team))
         moved, reached = (abs(lengths * part).max(axis=1) for part in (correction, weights))
-        if (moved <= 1e-3 * reached).all():
-            return weights, squares
+        if (moved[:k] <= 1e-3 * reached[:k]).all():
+            is_sound = _in_range(reached[:k]) and (reached[k:] < moved[k:] / 4).all()
+            return (weights[:k], squares) if is_sound else None
     return None
+
+
+def _in_range(lengths: Array) -> bool:
+    """Whether float32 holds their products and quotients, with digits to spare."""
+    return bool(((lengths > 1e-10) & (lengths < 1e15)).all())
 
 
 def _correction(both: Patterns, weights: Array, inverse: Inverse, team: Team) -> Array:
     """The fit to the errors that these weights leave."""
-    to_errors = np.hstack([-weights, np.eye(len(weights))]).T
-    return inverse.apply(scatter_along(both, to_errors, team)[:, : weights.shape[1]].T).T
+    k, size = weights.shape
+    to_errors = np.hstack([-weights, np.eye(k, both.X.shape[1] - size)]).T
+    return inverse.apply(scatter_along(both, to_errors, team)[:, :size].T).T
 
 
 def _invert(squares: Array, team: Team) -> Inverse | None:
@@ -136,9 +148,9 @@ def _invert(squares: Array, team: Team) -> Inverse | None:
     images = product(squares, probes / lengths, team) / lengths
     sources = factor.solve(probes * lengths) * lengths
     own_norm, norm = (np.sqrt(np.square(part).sum() / 8) for part in (images, sources))
-    return (
-        Inverse(factor.solve, own_norm * norm, norm) if own_norm * norm < WORST_CONDITION else None
-    )
+    weakest = sources[:, np.square(sources).sum(axis=0).argmax()] / lengths[:, 0]
+    inverse = Inverse(factor.solve, own_norm * norm, norm, weakest)
+    return inverse if inverse.condition < WORST_CONDITION else None
 
 
 def _invert_on_range(squares: Array, Z: Array, cutoff: float, team: Team) -> Inverse | None:
