@@ -1,11 +1,14 @@
 """Manufactured data: altered copies of the training rows, for an estimator's `augment`."""
 
+from dataclasses import KW_ONLY
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array
 
 from fastnn._core import parameters as rule
+from fastnn._core.constructor import constructor
 from fastnn._core.kernels import kernels
 from fastnn._core.threads import thread_team
 from fastnn._core.types import Array, Seed
@@ -24,6 +27,7 @@ RULES = {
 }
 
 
+@constructor
 class RandomAffine(BaseEstimator):
     """Copies of images, each shifted, rotated, scaled and sheared at random about its centre.
 
@@ -57,26 +61,15 @@ class RandomAffine(BaseEstimator):
     (30, 64)
     """
 
-    def __init__(
-        self,
-        image_shape: tuple[int, int],
-        n_copies: int = 4,
-        *,
-        shift: float = 0.07,
-        rotate: float = 12,
-        scale: float = 0.18,
-        shear: float = 12,
-        background: float | str = "auto",
-        n_threads: int | None = None,
-    ) -> None:
-        self.image_shape = image_shape
-        self.n_copies = n_copies
-        self.shift = shift
-        self.rotate = rotate
-        self.scale = scale
-        self.shear = shear
-        self.background = background
-        self.n_threads = n_threads
+    image_shape: tuple[int, int]
+    n_copies: int = 4
+    _: KW_ONLY
+    shift: float = 0.07
+    rotate: float = 12
+    scale: float = 0.18
+    shear: float = 12
+    background: float | str = "auto"
+    n_threads: int | None = None
 
     def __call__(self, X: ArrayLike, rng: Seed = None) -> Array:
         """Distort every row of X, `n_copies` times.

@@ -1,6 +1,7 @@
 """Learning by association: Hebb's rule, the instar and the outstar."""
 
 import warnings
+from dataclasses import KW_ONLY, field
 from inspect import cleandoc
 from typing import Any, ClassVar, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from fastnn._core.constructor import constructor
 from fastnn._core.epochs import DivergenceError
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
@@ -50,11 +52,21 @@ SHARED_DOC = """
 
 
 @lazy_on_dask
+@constructor
 class _Associator(BaseEstimator):
     """A layer a = f(W0 p0 + W p + b), of which only W learns."""
 
-    weights_: Array
-    weight_history_: Array | None
+    learning_rate: float = 1.0
+    _: KW_ONLY
+    activation: str = "hardlim"
+    bias: ArrayLike = -0.5
+    fixed_weights: ArrayLike | None = None
+    init: ArrayLike | None = None
+    keep_history: bool = False
+    n_threads: int | None = None
+
+    weights_: Array = field(init=False)
+    weight_history_: Array | None = field(init=False)
     _rule: ClassVar[str]
     _parameter_rules: ClassVar[dict[str, Rule]] = {"learning_rate": FRACTION}
 
@@ -62,25 +74,6 @@ class _Associator(BaseEstimator):
         super().__init_subclass__(**options)
         if "_rule" in vars(cls) and cls.__doc__:
             cls.__doc__ = f"{cleandoc(cls.__doc__)}\n{cleandoc(SHARED_DOC)}"
-
-    def __init__(
-        self,
-        learning_rate: float = 1.0,
-        *,
-        activation: str = "hardlim",
-        bias: ArrayLike = -0.5,
-        fixed_weights: ArrayLike | None = None,
-        init: ArrayLike | None = None,
-        keep_history: bool = False,
-        n_threads: int | None = None,
-    ) -> None:
-        self.learning_rate = learning_rate
-        self.activation = activation
-        self.bias = bias
-        self.fixed_weights = fixed_weights
-        self.init = init
-        self.keep_history = keep_history
-        self.n_threads = n_threads
 
     def fit(self, X: ArrayLike, y: None = None, *, unconditioned: ArrayLike | None = None) -> Self:
         """Learn in one pass over the rows, in their order, from the starting weights.
@@ -182,6 +175,7 @@ class _Associator(BaseEstimator):
         return stimuli, fixed, check_shaped("bias", bias, (n_units,), P.dtype)
 
 
+@constructor
 class HebbAssociator(_Associator):
     """Unsupervised Hebbian learning: W <- (1 - decay) W + learning_rate a p'.
 
@@ -199,31 +193,11 @@ class HebbAssociator(_Associator):
     bias : float or array-like of shape (n_units,), default=-0.5
     """
 
+    _: KW_ONLY
+    decay: float = 0.0
+
     _rule = "hebb"
     _parameter_rules: ClassVar = {"learning_rate": POSITIVE, "decay": number(0, 1)}
-
-    def __init__(
-        self,
-        learning_rate: float = 1.0,
-        *,
-        decay: float = 0.0,
-        activation: str = "hardlim",
-        bias: ArrayLike = -0.5,
-        fixed_weights: ArrayLike | None = None,
-        init: ArrayLike | None = None,
-        keep_history: bool = False,
-        n_threads: int | None = None,
-    ) -> None:
-        super().__init__(
-            learning_rate,
-            activation=activation,
-            bias=bias,
-            fixed_weights=fixed_weights,
-            init=init,
-            keep_history=keep_history,
-            n_threads=n_threads,
-        )
-        self.decay = decay
 
 
 class Instar(_Associator):
@@ -244,6 +218,7 @@ class Instar(_Associator):
     _rule = "instar"
 
 
+@constructor
 class Outstar(_Associator):
     """Inputs that learn to recall a pattern: w_j <- w_j + learning_rate (a - w_j) p_j.
 
@@ -258,25 +233,8 @@ class Outstar(_Associator):
     bias : float or array-like of shape (n_units,), default=0.0
     """
 
-    _rule = "outstar"
+    _: KW_ONLY
+    activation: str = "satlins"
+    bias: ArrayLike = 0.0
 
-    def __init__(
-        self,
-        learning_rate: float = 1.0,
-        *,
-        activation: str = "satlins",
-        bias: ArrayLike = 0.0,
-        fixed_weights: ArrayLike | None = None,
-        init: ArrayLike | None = None,
-        keep_history: bool = False,
-        n_threads: int | None = None,
-    ) -> None:
-        super().__init__(
-            learning_rate,
-            activation=activation,
-            bias=bias,
-            fixed_weights=fixed_weights,
-            init=init,
-            keep_history=keep_history,
-            n_threads=n_threads,
-        )
+    _rule = "outstar"

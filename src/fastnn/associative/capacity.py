@@ -4,8 +4,8 @@ import math
 from bisect import bisect_left
 
 import numpy as np
+import scipy  # its packages load at their first use
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize_scalar
 from scipy.special import erfc, erfcinv
 
 from fastnn._core.parameters import integer, number
@@ -94,4 +94,4 @@ def critical_load() -> float:
     def negative_load(y: float) -> float:
         return -((math.erf(y) / y - 2 * math.exp(-y * y) / math.sqrt(math.pi)) ** 2) / 2
 
-    return -float(minimize_scalar(negative_load, bounds=(0.5, 3)).fun)
+    return -float(scipy.optimize.minimize_scalar(negative_load, bounds=(0.5, 3)).fun)

@@ -1,6 +1,7 @@
 """The Hopfield network."""
 
 import warnings
+from dataclasses import KW_ONLY, field
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
+from fastnn._core.constructor import constructor
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.parameters import (
@@ -40,6 +42,7 @@ class UnstablePatternWarning(UserWarning):
 
 
 @lazy_on_dask
+@constructor
 class Hopfield(BaseEstimator):
     """An associative memory, which completes a damaged binary pattern to a stored one.
 
@@ -93,27 +96,17 @@ class Hopfield(BaseEstimator):
     array([[1, 1, 1, 1, 0, 0, 0, 0]])
     """
 
-    rule_: str
-    off_value_: int
+    rule_: str = field(init=False)
+    off_value_: int = field(init=False)
 
-    def __init__(
-        self,
-        rule: str = "auto",
-        *,
-        update: str = "async",
-        self_connections: bool = False,
-        shuffle: bool = True,
-        max_iter: int = 1000,
-        random_state: Seed = None,
-        n_threads: int | None = None,
-    ) -> None:
-        self.rule = rule
-        self.update = update
-        self.self_connections = self_connections
-        self.shuffle = shuffle
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_threads = n_threads
+    rule: str = "auto"
+    _: KW_ONLY
+    update: str = "async"
+    self_connections: bool = False
+    shuffle: bool = True
+    max_iter: int = 1000
+    random_state: Seed = None
+    n_threads: int | None = None
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Store the rows of X, and nothing else."""

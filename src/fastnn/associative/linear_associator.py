@@ -1,11 +1,13 @@
 """The linear associator."""
 
+from dataclasses import KW_ONLY
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
+from fastnn._core.constructor import constructor
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.least_squares import least_squares
 from fastnn._core.linear_maps import layer_outputs, require_room_for_weights
@@ -26,6 +28,7 @@ from fastnn._core.validation import (
 
 
 @lazy_on_dask
+@constructor
 class LinearAssociator(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """A memory of pairs (p, t) in one linear layer without a bias: a = W p.
 
@@ -45,9 +48,9 @@ class LinearAssociator(MultiOutputMixin, RegressorMixin, BaseEstimator):
     n_features_in_ : int
     """
 
-    def __init__(self, rule: str = "pinv", *, n_threads: int | None = None) -> None:
-        self.rule = rule
-        self.n_threads = n_threads
+    rule: str = "pinv"
+    _: KW_ONLY
+    n_threads: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Associate each row of X with the same row of y. Pass X twice for an autoassociator."""
