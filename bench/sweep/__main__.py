@@ -9,7 +9,7 @@ import time
 import tracemalloc
 import warnings
 import zlib
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -89,15 +89,6 @@ def standing(row):
     return min(row.get("peer", np.inf), row.get("reference", np.inf) / 2)
 
 
-@contextmanager
-def unless_it_diverges(race):
-    """As LVQ1 does where most rows are misclassified."""
-    try:
-        yield
-    except fastnn.DivergenceError as error:
-        print(f"{race.name} is left out. {error}", file=sys.stderr)
-
-
 def sweep(options):
     for name, (races, most_values) in CASES.items():
         for draw in range(options.draws if options.k in name else 0):
@@ -115,15 +106,13 @@ def sweep(options):
             tenth = {}
             if options.growth and n_rows >= 2000:
                 for race in start(n_rows // 10):
-                    with unless_it_diverges(race):
-                        tenth[race.name] = best_time(race.ours), peak_memory(race.ours)
+                    tenth[race.name] = best_time(race.ours), peak_memory(race.ours)
             for race in start(n_rows):
-                with unless_it_diverges(race):
-                    row = {"feature": race.name, **about, **measure(race)}
-                    if race.name in tenth:
-                        costs = row["ms"] / 1e3, peak_memory(race.ours)
-                        row["10x time"], row["10x memory"] = np.divide(costs, tenth[race.name])
-                    yield row
+                row = {"feature": race.name, **about, **measure(race)}
+                if race.name in tenth:
+                    costs = row["ms"] / 1e3, peak_memory(race.ours)
+                    row["10x time"], row["10x memory"] = np.divide(costs, tenth[race.name])
+                yield row
 
 
 def summary(rows):

@@ -13,8 +13,8 @@ def compare(rng, dtype, rule, X, prototypes, space, most_rate, n_steps=None):
     assert_twins(
         "lvq.online_steps", dtype, X.astype(dtype), space, classes,
         rng.integers(len(X), size=n_steps), rng.uniform(0, most_rate, n_steps).astype(dtype),
-        (list(RULES).index(rule), 0.6, 0.3, 3, 0.3, 0.2 / width), prototypes.astype(dtype), labels,
-        np.full(len(prototypes), 0.2, dtype), 0.3, omega,
+        (list(RULES).index(rule), 0.6, 0.3, 3, 0.3, 0.2 / width, 1 / 32),
+        prototypes.astype(dtype), labels, np.full(len(prototypes), 0.2, dtype), 0.3, omega,
     )  # fmt: skip
 
 

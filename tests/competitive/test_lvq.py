@@ -129,12 +129,21 @@ def test_prototypes_stay_among_the_rows_when_most_are_missed(rule):
     assert lvq.score(X, y) > 0.2  # twice a guess
 
 
-def test_pushes_weaken_once_a_third_of_the_winners_are_wrong(kernel_set):
-    for miss_rate, push in (0.33, 0.5), (0.5, 0.25), (0.8, 0.0625):
-        lvq = textbook("lvq1", [[0], [9]], ["A", "B"], max_iter=0).fit([[0]], ["A"])
-        lvq.miss_rate_ = miss_rate
-        assert_allclose(lvq.partial_fit([[1]], ["B"]).prototypes_[:, 0], [-push, 9])
+def test_automatic_pushes_weaken_once_a_third_of_the_winners_are_wrong(kernel_set):
+    for miss_rate, share in (0.33, 1), (0.5, 0.5), (0.8, 0.125):
+        lvq = textbook("lvq1", [[0], [9]], ["A", "B"], max_iter=0, learning_rate="auto")
+        lvq.fit([[0]], ["A"]).miss_rate_ = miss_rate
+        assert_allclose(lvq.partial_fit([[1]], ["B"]).prototypes_[:, 0], [-0.03 * share, 9])
         assert_allclose(lvq.miss_rate_, miss_rate + (1 - miss_rate) / 32)
+
+
+def test_a_given_rate_is_the_classical_lvq1_however_many_rows_are_missed(kernel_set, rng):
+    X, y, W = rng.normal(size=(200, 3)), rng.integers(4, size=200), rng.normal(size=(4, 3))
+    lvq = textbook("lvq1", W.copy(), range(4), learning_rate=0.01).fit(X, y)
+    for x, label in zip(X, y, strict=True):
+        winner = np.linalg.norm(W - x, axis=1).argmin()
+        W[winner] += (0.01 if winner == label else -0.01) * (x - W[winner])
+    assert_allclose(lvq.prototypes_, W)
 
 
 @pytest.mark.parametrize("standardize", [False, True])

@@ -1,12 +1,14 @@
 """Learning vector quantisation."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from fastnn._core.constructor import constructor
 from fastnn._core.epochs import run_epochs
 from fastnn._core.kernels import kernels
 from fastnn._core.labels import class_numbers, distinct_labels
@@ -56,6 +58,7 @@ PARAMETER_RULES = {
 
 
 @lazy_on_dask
+@constructor
 class LVQClassifier(ClassifierMixin, BaseEstimator):
     """Labelled prototypes, which rows of their own class attract and other rows repel.
 
@@ -69,14 +72,15 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
         window. "lvq3": as "lvq2.1", and both if both are right. "olvq1": as "lvq1", with a rate for
         each prototype. "glvq": the nearest right and wrong ones, at squared distances d+ and d-,
         to lower ``logistic(steepness * (d+ - d-) / (d+ + d-))``; the wrong one's rate is at most
-        the right one's. "gmlvq" also learns the metric. Where `miss_rate_` is over 1/3, "lvq1" and
-        "olvq1" push so much less that all their pushes come to half of their pulls.
+        the right one's. "gmlvq" also learns the metric.
     prototypes_per_class : int, sequence of int or "auto", default="auto"
         A sequence follows the sorted classes. "auto" is half the square root of the class's rows,
         from 3 to 30. No class gets more prototypes than it has rows.
     learning_rate : float, (start, end) or "auto", default="auto"
         A pair decays geometrically, or linearly if `end` is 0. "auto" depends on the rule, and
         holds at 3% of its start. For "olvq1" the start is each prototype's first and highest rate.
+        With "auto", and `miss_rate_` over 1/3, "lvq1" and "olvq1" push so much less that all their
+        pushes come to half of their pulls.
     window : float, default=0.3
         A row is in it if its two least distances have ``d1 / d2 > (1 - window) / (1 + window)``.
     epsilon : float, default=0.1
@@ -118,55 +122,36 @@ class LVQClassifier(ClassifierMixin, BaseEstimator):
     relevance_matrix_ : ndarray of shape (n_features, n_features)
         ``omega_.T @ omega_``. Its diagonal adds up to 1, and rates each column.
     miss_rate_ : float
-        The share of wrong winners over about the last 32 steps, except under "glvq" and "gmlvq".
+        The share of wrong winners over about the last 32 steps. It stays 0 under "glvq", "gmlvq" or
+        a given `learning_rate`.
     loss_curve_ : list of float
         Each epoch's mean logistic loss for "glvq" and "gmlvq", or else its share of wrong winners.
     n_iter_ : int
     stop_reason_ : str
     """
 
-    prototypes_: Array
-    classes_: Array
-    omega_: Array | None
+    prototypes_: Array = field(init=False)
+    classes_: Array = field(init=False)
+    omega_: Array | None = field(init=False)
 
-    def __init__(
-        self,
-        rule: str = "glvq",
-        *,
-        prototypes_per_class: int | Sequence[int] | str = "auto",
-        learning_rate: Schedule | str = "auto",
-        window: float = 0.3,
-        epsilon: float = 0.1,
-        steepness: float = 10.0,
-        relevance_rate: float = 1.0,
-        standardize: bool | str = "auto",
-        init: str | tuple[ArrayLike, ArrayLike] = "k-means",
-        max_iter: int = 30,
-        schedule_epochs: int | None = None,
-        shuffle: bool = True,
-        warm_start: bool = False,
-        random_state: Seed = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-        callback: Callback | None = None,
-    ) -> None:
-        self.rule = rule
-        self.prototypes_per_class = prototypes_per_class
-        self.learning_rate = learning_rate
-        self.window = window
-        self.epsilon = epsilon
-        self.steepness = steepness
-        self.relevance_rate = relevance_rate
-        self.standardize = standardize
-        self.init = init
-        self.max_iter = max_iter
-        self.schedule_epochs = schedule_epochs
-        self.shuffle = shuffle
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_threads = n_threads
-        self.verbose = verbose
-        self.callback = callback
+    rule: str = "glvq"
+    _: KW_ONLY
+    prototypes_per_class: int | Sequence[int] | str = "auto"
+    learning_rate: Schedule | str = "auto"
+    window: float = 0.3
+    epsilon: float = 0.1
+    steepness: float = 10.0
+    relevance_rate: float = 1.0
+    standardize: bool | str = "auto"
+    init: str | tuple[ArrayLike, ArrayLike] = "k-means"
+    max_iter: int = 30
+    schedule_epochs: int | None = None
+    shuffle: bool = True
+    warm_start: bool = False
+    random_state: Seed = None
+    n_threads: int | None = None
+    verbose: bool = False
+    callback: Callback | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train for `max_iter` epochs. A row's rate is multiplied by its weight over the mean."""

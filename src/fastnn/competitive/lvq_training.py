@@ -26,6 +26,7 @@ RULES: dict[str, Schedule] = {
     "glvq": (0.3, 0),
     "gmlvq": (0.3, 0),
 }
+MISS_MEMORY = 32  # steps
 LEAST_SHARE = 0.03  # of its start, at which a default rate holds, so that a stream goes on teaching
 
 
@@ -100,13 +101,14 @@ def prepare_metric(model: Any, rows: Rows) -> None:
 
 def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
     steps, dtype, width = kernels("lvq", rows.dtype).online_steps, rows.dtype, rows.shape[1]
-    schedule = RULES[model.rule] if isinstance(model.learning_rate, str) else model.learning_rate
+    auto = isinstance(model.learning_rate, str)  # a given rate means the classical rule
+    schedule = RULES[model.rule] if auto else model.learning_rate
     cap = ends(schedule)[0]
     schedule, most = (1, 1 / (cap or 1)) if model.rule == "olvq1" else (schedule, 1)
-    least = LEAST_SHARE * cap if isinstance(model.learning_rate, str) else 0
+    least = LEAST_SHARE * cap if auto else 0
     ratio = (1 - model.window) / (1 + model.window)
     kind, relevance_rate = list(RULES).index(model.rule), model.relevance_rate / width
-    rule = (kind, ratio, model.epsilon, model.steepness, cap, relevance_rate)
+    rule = (kind, ratio, model.epsilon, model.steepness, cap, relevance_rate, auto / MISS_MEMORY)
     size = 4096 if model.rule == "gmlvq" else rows.block_rows  # omega is normalised after each run
     extent = float(np.abs(model.prototypes_).max())
     while True:
@@ -116,7 +118,7 @@ def epochs(model: Any, rows: Rows, codes: Array) -> Epochs:
         unit_rates = np.full(len(moving), cap, dtype)
         if model.unit_rates_ is not None:
             unit_rates[: len(model.unit_rates_)] = model.unit_rates_
-        loss, count, miss_rate = 0.0, 0, model.miss_rate_
+        loss, count, miss_rate = 0.0, 0, auto * model.miss_rate_
         for run in presentations(model, rows, size):
             rates = run.values(schedule, dtype)
             np.maximum(rates, least, out=rates)

@@ -25,7 +25,7 @@ def online_steps(
     omega: Any,
     team: object,
 ) -> tuple[Array, float]:
-    kind, window_ratio, epsilon, steepness, rate_cap, relevance_rate = rule
+    kind, window_ratio, epsilon, steepness, rate_cap, relevance_rate, miss_weight = rule
     losses = np.empty(len(order), X.dtype)
     for step, x in enumerate(enter(X[order], space)):
         rate, right, toward = rates[step], labels == classes[order[step]], x - prototypes
@@ -36,7 +36,7 @@ def online_steps(
         rights, wrongs = ranking[right[ranking]], ranking[~right[ranking]]
         losses[step], pulls = not right[winner], np.zeros_like(d)
         share = 1 if right[winner] or 3 * miss_rate <= 1 else (1 - miss_rate) / (2 * miss_rate)
-        miss_rate += (kind < GLVQ) * (losses[step] - miss_rate) / 32
+        miss_rate += (kind < GLVQ) * (losses[step] - miss_rate) * miss_weight
 
         if kind in (LVQ1, OLVQ1):
             pulls[winner], own = rate * share, unit_rates[winner]

@@ -41,7 +41,6 @@ cdef enum:
     SHORTEST_RUN = 96
     LONGEST_RUN = 384
     BOUNDED_CYCLES = 400  # for a step, roughly
-    MISS_MEMORY = 32  # steps
 
 cdef real[2] SIGNS = [-1, 1]  # looked up, since a branch would be unpredictable
 
@@ -58,15 +57,15 @@ def online_steps(
 ):
     """Present the rows in `order`, and return each step's loss and the new `miss_rate`.
 
-    `rule` is (kind, window ratio, epsilon, steepness, cap on unit_rates, relevance rate). Only
-    OLVQ1 uses `unit_rates`, and only GMLVQ `omega`.
+    `rule` holds the fields of a `Rule`. Only OLVQ1 uses `unit_rates`, and only GMLVQ `omega`.
     """
     cdef Runs runs
     cdef Training* t = &runs.current
     cdef Py_ssize_t unit, width = X.shape[1], n_units = len(prototypes), lanes = padded(n_units)
     losses = np.empty(len(order), real_dtype())
     cdef real[::1] loss_view = losses
-    t.rows, t.rule = make_rows(X, space), Rule(rule[0], rule[1], rule[2], rule[3], rule[4], rule[5])
+    t.rows = make_rows(X, space)
+    t.rule = Rule(rule[0], rule[1], rule[2], rule[3], rule[4], rule[5], rule[6])
     t.classes, t.order, t.rates, t.n_steps = &classes[0], &order[0], &rates[0], len(order)
     t.unit_rates, t.losses, t.lanes, t.miss_rate = &unit_rates[0], &loss_view[0], lanes, miss_rate
     t.few = are_few(n_units, width, BOUNDED_CYCLES) and t.rule.kind != GMLVQ
@@ -208,7 +207,7 @@ cdef inline real step_by_winner(Training* t, real rate) noexcept nogil:
         return INFINITY
     cdef bint right = t.units.labels[winner.unit] == t.label
     cdef real* own = t.unit_rates + winner.unit
-    t.miss_rate += (1 - right - t.miss_rate) / <real>MISS_MEMORY
+    t.miss_rate += (1 - right - t.miss_rate) * t.rule.miss_weight
     if t.rule.kind == LVQ1:
         if not t.few:
             move(t, winner, rate * shares[right])

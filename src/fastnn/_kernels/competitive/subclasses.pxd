@@ -19,6 +19,7 @@ cdef enum:  # which prototypes a search looks at
 cdef struct Rule:
     int kind
     real window_ratio, epsilon, steepness, rate_cap, relevance_rate
+    real miss_weight  # of a step, in the running share of wrong winners
 
 
 cdef struct Training:
