@@ -308,3 +308,9 @@ def test_one_layer_finds_the_noise_floor_long_before_its_schedule_ends(rng, gain
     model = UpPropagation(6, output_activation="logistic", random_state=0).fit(X)
     assert model.loss_curve_[70] < 1.02 * model.loss_curve_[-1] < 80 * 0.02**2 / 2
     assert model.n_iter_ < 160
+
+
+def test_a_low_rate_still_lowers_the_loss_of_its_start(pixels):
+    model = UpPropagation(8, output_activation="logistic", learning_rate=1e-4, random_state=0)
+    curve = model.fit(pixels[0]).loss_curve_
+    assert max(curve[5:]) < curve[0]

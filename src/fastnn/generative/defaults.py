@@ -11,9 +11,11 @@ from fastnn._core.patterns import Patterns
 from fastnn._core.types import Array
 from fastnn.generative.inverter import Inverter
 from fastnn.generative.solvers import AdamSettings
+from fastnn.generative.view import View
 
 SCHEDULE = 300
 MANY_STARTS = 4
+RATE_BY_STEEPNESS = 0.0105
 LOGISTIC, TANH = ACTIVATIONS.index("logistic"), ACTIVATIONS.index("tanh")
 
 
@@ -78,7 +80,7 @@ def adam_settings(
 ) -> AdamSettings:
     """A given learning rate is the weights'; one below the default slows the codes alike."""
     if len(layout) == 1:
-        rate, code_rate = 0.0105 * steepness / math.sqrt(n_batches), 0.135
+        rate, code_rate = RATE_BY_STEEPNESS * steepness / math.sqrt(n_batches), 0.135
         averaging = 0.89, 0.76, 0.035
     else:
         rate, code_rate, averaging = 0.03, 0.3, (0.9, 0.99, 0)
@@ -86,6 +88,13 @@ def adam_settings(
         rate, code_rate = model.learning_rate, code_rate * min(1, model.learning_rate / rate)
     penalties, positive = (model.alpha_, model.code_alpha_), bool(model.positive)
     return AdamSettings(rate, code_rate, 0, *averaging, *penalties, positive, n_clamped)
+
+
+def sharpening(model: Any, view: View) -> float:
+    """From 0 to 1. Steps at a low rate could not keep up with growing weights."""
+    usual_rate = RATE_BY_STEEPNESS * view.steepness
+    rate = usual_rate if model.learning_rate == "auto" else model.learning_rate
+    return float(min(view.saturation / 0.75, rate / usual_rate, 1))
 
 
 def step_size(model: Any, layout: Array, steepness: float) -> float:

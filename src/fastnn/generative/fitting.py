@@ -131,7 +131,7 @@ class Fit:
         model.alpha_, model.code_alpha_ = penalties
         model.noise_variance_ = max(residual, LEAST_NOISE)
         steepens = len(layout) == 1 and fitted.saturates(model) and not given
-        sharpen = steepens * min(view.saturation / 0.75, 1)
+        sharpen = defaults.sharpening(model, view) if steepens else 0
         self.state = {"augment_seed": self.state["augment_seed"], "progress": {"sharpen": sharpen}}
         self.state.update(steepness=view.steepness, saturation=view.saturation)
         start_history(model)
