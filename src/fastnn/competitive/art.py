@@ -1,11 +1,13 @@
 """Adaptive resonance for binary patterns."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
 
+from fastnn._core.constructor import constructor
 from fastnn._core.epochs import Epochs, run_epochs, start_history
 from fastnn._core.kernels import kernels
 from fastnn._core.lazy import lazy_on_dask
@@ -20,6 +22,7 @@ RULES = {"vigilance": number(0, 1), "zeta": number(1, ends="(]"), "max_units": N
 
 
 @lazy_on_dask
+@constructor
 class ART1(ClusterMixin, BaseEstimator):
     """Clusters binary patterns, and opens a new category for any that fits none well enough.
 
@@ -61,30 +64,17 @@ class ART1(ClusterMixin, BaseEstimator):
     stop_reason_ : str
     """
 
-    def __init__(
-        self,
-        vigilance: float = 0.5,
-        *,
-        zeta: float = 2.0,
-        max_units: int | None = None,
-        max_iter: int = 100,
-        shuffle: bool = False,
-        warm_start: bool = False,
-        random_state: Seed = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-        callback: Callback | None = None,
-    ) -> None:
-        self.vigilance = vigilance
-        self.zeta = zeta
-        self.max_units = max_units
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_threads = n_threads
-        self.verbose = verbose
-        self.callback = callback
+    vigilance: float = 0.5
+    _: KW_ONLY
+    zeta: float = 2.0
+    max_units: int | None = None
+    max_iter: int = 100
+    shuffle: bool = False
+    warm_start: bool = False
+    random_state: Seed = None
+    n_threads: int | None = None
+    verbose: bool = False
+    callback: Callback | None = None
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Present the rows until the prototypes are stable."""

@@ -1,6 +1,7 @@
 """The Hamming network."""
 
 import math
+from dataclasses import KW_ONLY
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
+from fastnn._core.constructor import constructor
 from fastnn._core.kernels import kernels
 from fastnn._core.labels import distinct_labels
 from fastnn._core.lazy import lazy_on_dask
@@ -23,6 +25,7 @@ RULES = {"inhibition": AUTO | POSITIVE}
 
 
 @lazy_on_dask
+@constructor
 class HammingNetwork(ClassifierMixin, BaseEstimator):
     """Finds the stored binary pattern that differs from the input in the fewest places.
 
@@ -47,9 +50,9 @@ class HammingNetwork(ClassifierMixin, BaseEstimator):
     inhibition_ : float
     """
 
-    def __init__(self, inhibition: float | str = "auto", *, n_threads: int | None = None) -> None:
-        self.inhibition = inhibition
-        self.n_threads = n_threads
+    inhibition: float | str = "auto"
+    _: KW_ONLY
+    n_threads: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Store the rows of X as the prototypes, with the labels y, or else 0, 1, 2, ..."""

@@ -1,11 +1,13 @@
 """The competitive layer."""
 
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClusterMixin
 
+from fastnn._core.constructor import constructor
 from fastnn._core.kernels import kernels
 from fastnn._core.parameters import WEIGHTS, Rule, integer, one_of
 from fastnn._core.types import Array, Callback, Seed
@@ -17,6 +19,7 @@ from fastnn.competitive.schedules import Schedule
 from fastnn.competitive.starts import Sample, random_rows, spread_rows
 
 
+@constructor
 class CompetitiveLayer(ClusterMixin, KohonenNetwork):
     """Units that compete for each row; the winner alone moves, by ``w += rate * (x - w)``.
 
@@ -77,42 +80,23 @@ class CompetitiveLayer(ClusterMixin, KohonenNetwork):
         "init": one_of("k-means++", "sample") | WEIGHTS,
     }
 
-    def __init__(
-        self,
-        n_units: int = 8,
-        *,
-        mode: str = "batch",
-        metric: str = "euclidean",
-        learning_rate: Schedule = (0.5, 0.005),
-        conscience: float = 0.0,
-        conscience_decay: float = 0.9,
-        init: str | ArrayLike = "k-means++",
-        max_iter: int = 100,
-        schedule_epochs: int | None = None,
-        tol: float = 1e-4,
-        shuffle: bool = True,
-        warm_start: bool = False,
-        random_state: Seed = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-        callback: Callback | None = None,
-    ) -> None:
-        self.n_units = n_units
-        self.mode = mode
-        self.metric = metric
-        self.learning_rate = learning_rate
-        self.conscience = conscience
-        self.conscience_decay = conscience_decay
-        self.init = init
-        self.max_iter = max_iter
-        self.schedule_epochs = schedule_epochs
-        self.tol = tol
-        self.shuffle = shuffle
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_threads = n_threads
-        self.verbose = verbose
-        self.callback = callback
+    n_units: int = 8
+    _: KW_ONLY
+    mode: str = "batch"
+    metric: str = "euclidean"
+    learning_rate: Schedule = (0.5, 0.005)
+    conscience: float = 0.0
+    conscience_decay: float = 0.9
+    init: str | ArrayLike = "k-means++"
+    max_iter: int = 100
+    schedule_epochs: int | None = None
+    tol: float = 1e-4
+    shuffle: bool = True
+    warm_start: bool = False
+    random_state: Seed = None
+    n_threads: int | None = None
+    verbose: bool = False
+    callback: Callback | None = None
 
     fit_predict = KohonenNetwork.fit_predict
 

@@ -1,11 +1,13 @@
 """The self-organising map."""
 
 import math
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastnn._core.constructor import constructor
 from fastnn._core.parameters import (
     AUTO,
     BOOLEAN,
@@ -31,6 +33,7 @@ MOST_DEFAULT_UNITS = 1024
 LAST_RADIUS = {"gaussian": 0.5, "bubble": 1.0, "mexican_hat": 1.5}
 
 
+@constructor
 class SelfOrganizingMap(MapReadings):
     """Kohonen's map: units on a grid, where each row moves its winner and the winner's neighbours.
 
@@ -115,52 +118,28 @@ class SelfOrganizingMap(MapReadings):
         "init": one_of("pca", "sample") | WEIGHTS,
     }
 
-    def __init__(
-        self,
-        shape: str | int | tuple[int, int] = "auto",
-        *,
-        mode: str = "batch",
-        metric: str = "euclidean",
-        topology: str = "rectangular",
-        toroidal: bool = False,
-        neighborhood: str = "gaussian",
-        radius: str | Schedule = "auto",
-        learning_rate: Schedule = (0.5, 0.05),
-        neighbor_rate: float = 1.0,
-        conscience: float = 0.0,
-        conscience_decay: float = 0.9,
-        standardize: bool | str = False,
-        init: str | ArrayLike = "pca",
-        max_iter: int = 20,
-        schedule_epochs: int | None = None,
-        shuffle: bool = True,
-        warm_start: bool = False,
-        random_state: Seed = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-        callback: Callback | None = None,
-    ) -> None:
-        self.shape = shape
-        self.mode = mode
-        self.metric = metric
-        self.topology = topology
-        self.toroidal = toroidal
-        self.neighborhood = neighborhood
-        self.radius = radius
-        self.learning_rate = learning_rate
-        self.neighbor_rate = neighbor_rate
-        self.conscience = conscience
-        self.conscience_decay = conscience_decay
-        self.standardize = standardize
-        self.init = init
-        self.max_iter = max_iter
-        self.schedule_epochs = schedule_epochs
-        self.shuffle = shuffle
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_threads = n_threads
-        self.verbose = verbose
-        self.callback = callback
+    shape: str | int | tuple[int, int] = "auto"
+    _: KW_ONLY
+    mode: str = "batch"
+    metric: str = "euclidean"
+    topology: str = "rectangular"
+    toroidal: bool = False
+    neighborhood: str = "gaussian"
+    radius: str | Schedule = "auto"
+    learning_rate: Schedule = (0.5, 0.05)
+    neighbor_rate: float = 1.0
+    conscience: float = 0.0
+    conscience_decay: float = 0.9
+    standardize: bool | str = False
+    init: str | ArrayLike = "pca"
+    max_iter: int = 20
+    schedule_epochs: int | None = None
+    shuffle: bool = True
+    warm_start: bool = False
+    random_state: Seed = None
+    n_threads: int | None = None
+    verbose: bool = False
+    callback: Callback | None = None
 
     def _check_parameters(self, mode: str) -> None:
         super()._check_parameters(mode)

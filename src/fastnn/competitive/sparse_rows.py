@@ -9,8 +9,8 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import sklearn  # its packages load at their first use
 from scipy import sparse
-from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import row_norms
 
 from fastnn._core.kernels import kernels
@@ -88,7 +88,7 @@ class SparseRows(Rows):
         if empty.sum() * X.shape[1] > X.nnz:
             return None
         diagonals = sparse.csr_array(empty) @ sparse.csr_array(np.ones((1, X.shape[1])))
-        return _entries_of(normalize(X + diagonals, copy=False))
+        return _entries_of(sklearn.preprocessing.normalize(X + diagonals, copy=False))
 
 
 def _entries_of(X: Any) -> tuple[Array, Array, Array]:

@@ -65,8 +65,8 @@ SHARED_DOC = """
     coef_ : ndarray of shape (n_neurons, n_features)
     intercept_ : ndarray of shape (n_neurons,)
     max_stable_rate_ : float
-        1 over the largest eigenvalue of the inputs' correlation matrix, to about three digits: the
-        rate above which the mean weights diverge. A stream has that of its first batch.
+        1 over the largest eigenvalue of the inputs' correlation matrix, usually to three digits:
+        the rate above which the mean weights diverge. A stream has that of its first batch.
     safe_rate_ : float
         1 over the largest squared length of an input so far. Single steps can diverge below
         `max_stable_rate_`, but never below this.

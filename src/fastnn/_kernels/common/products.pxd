@@ -11,7 +11,6 @@ from fastnn._kernels.primitives.vectors cimport (
 
 cdef extern from "lanes.h" nogil:
     vec sum_each(vec* vectors)  # of LANES vectors, which it overwrites
-    void transpose_square(real* out, long out_step, const real* source, long source_step)
 
 
 cdef struct Matrix:

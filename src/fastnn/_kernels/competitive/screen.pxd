@@ -6,7 +6,7 @@ A unit whose score is further than the margin from the best cannot be the winner
 from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, int32_t, uint32_t
 
-from fastnn._kernels.common.products cimport transpose_square
+from fastnn._kernels.common.transposition cimport transpose_square
 from fastnn._kernels.competitive.distances cimport DOT, EUCLIDEAN, measure_pairs
 from fastnn._kernels.competitive.scores cimport (
     BLOCK, Passed, Screen, Workspace, find_squares, lay_out_workspace, round_block, score_block,

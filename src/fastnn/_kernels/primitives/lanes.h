@@ -23,17 +23,7 @@ PRIMITIVE vec interleave(vec a, vec b, int first) { PICK(mask, a, b, i % 2 * LAN
 PRIMITIVE vec every_other(vec a, vec b, int first) { PICK(mask, a, b, first + 2 * i); }
 
 /* Lane i takes the value of lane i ^ distance. */
-PRIMITIVE vec swap_lanes(vec v, int distance) {
-#ifdef __clang__
-    vec swapped = {0};
-    EACH_LANE swapped[i] = v[(i ^ distance) % LANES];
-    return swapped;
-#else
-    mask order = {0};
-    _Pragma("GCC unroll 16") EACH_LANE order[i] = i ^ distance;
-    return __builtin_shuffle(v, order);
-#endif
-}
+PRIMITIVE vec swap_lanes(vec v, int distance) { PICK(mask, v, v, (i ^ distance) % LANES); }
 
 /* Lane i of the result is the sum of the lanes of v[i], added in the same order for every i.
    If the inner loop's length varied, gcc would keep the vectors in memory. */
