@@ -200,6 +200,7 @@ class HebbAssociator(_Associator):
     _parameter_rules: ClassVar = {"learning_rate": POSITIVE, "decay": number(0, 1)}
 
 
+@constructor
 class Instar(_Associator):
     """Units that learn to recognise a pattern: w_i <- w_i + learning_rate a_i (p - w_i).
 

@@ -196,6 +196,7 @@ def _means(table: Array, lesson: Lesson) -> tuple[Array, Array]:
 
 
 @lazy_on_dask
+@constructor
 class Adaline(MultiOutputMixin, RegressorMixin, _LeastMeanSquares):
     __doc__ = "Adaptive linear neurons, a = W p + b, one per target." + SHARED_DOC.replace(
         "{own}", ""

@@ -5,6 +5,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from fastnn._core.constructor import constructor
 from fastnn._core.lazy import lazy_on_dask
 from fastnn._core.scaling import describe_columns
 from fastnn._core.threads import Team
@@ -15,6 +16,7 @@ from fastnn.feedforward.multilayer.units import Scaling
 
 
 @lazy_on_dask
+@constructor
 class MLPRegressor(MultiOutputMixin, RegressorMixin, BaseMLP):
     """A multilayer network that predicts one number or several.
 
