@@ -25,6 +25,14 @@ def test_activations_are_exact_near_zero_and_in_saturation(build, dtype, team, n
     )
 
 
+def test_tanh_stays_within_its_range_and_reaches_both_ends(build, dtype, team):
+    x = np.append(np.linspace(-30, 30, 200_001), [-np.inf, np.inf]).astype(dtype)[:, None]
+    unit = Network(make_layout(1, (), 1, "tanh", "tanh"), np.array([1, 0], dtype))
+    outputs = unit.propagate(x, team)
+    assert abs(outputs).max() == 1
+    np.testing.assert_array_equal(outputs[abs(x) > 20], np.sign(x[abs(x) > 20]))
+
+
 def test_the_winner_is_the_first_of_the_largest_outputs(build, dtype, rng, team):
     propagate_layers = kernels("layers", dtype).propagate_layers
     for n in SIZES:

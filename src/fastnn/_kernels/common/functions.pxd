@@ -41,10 +41,10 @@ cdef inline vec vlogistic(vec x) noexcept nogil:
 
 
 cdef inline vec vtanh(vec x) noexcept nogil:
-    """In a form that keeps its relative precision near zero, and is exactly 1 in saturation."""
+    """In a form that keeps its relative precision near zero, and is exactly ±1 in saturation."""
     cdef Exponential e = _split_exp(x + x)
-    cdef vec grown = (e.power - splat(1)) * (e.even + e.odd) + (e.odd + e.odd)
-    return grown / (splat(2) * (e.even - e.odd) + grown)
+    cdef vec below = e.power - splat(1), above = e.power + splat(1)
+    return (below * e.even + above * e.odd) / (above * e.even + below * e.odd)
 
 
 cdef inline vec vlog1p(vec x) noexcept nogil:
