@@ -1,3 +1,4 @@
+import copy
 import warnings
 
 import numpy as np
@@ -112,6 +113,18 @@ def test_every_epoch_on_a_wide_table_obeys_the_settings(wide_table):
     for max_iter in 1, 30, 1000:
         parts.set_params(max_iter=max_iter).fit(*train)
     assert parts.loss_curve_ == curve
+
+
+@pytest.mark.parametrize("change", [1e-12, 0.3])
+def test_a_wide_table_resumes_from_its_weights_when_the_axes_have_moved(wide_table, change):
+    (X, y), _ = wide_table
+    model = MLPRegressor(random_state=0, max_iter=10, warm_start=True).fit(X, y)
+    unmoved = copy.deepcopy(model).fit(X, y)
+    X = X.copy()
+    X[1] += change * X[3, ::-1]
+    curve = model.fit(X, y).loss_curve_
+    assert curve[10] == pytest.approx(unmoved.loss_curve_[10], rel=0.1)
+    assert max(curve[10:]) < 1.5 * curve[9]
 
 
 def test_further_training_does_not_spoil_the_fit_to_a_wide_table(wide_table):
