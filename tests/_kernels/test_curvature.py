@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from fastnn._core.kernels import kernels
-from fastnn._core.network import Network
+from fastnn._core.network import Network, make_layout
 from fastnn.reference.examples import fetch
-from tests._kernels.examples import central_differences, random_problem
+from tests._kernels.examples import central_differences, random_examples, random_problem
 from tests.twins import assert_twins
 
 
@@ -23,6 +23,16 @@ def test_twins(build, dtype, rng, name, sizes, row_counts):
         network, examples = random_problem(rng, dtype, n_rows, sizes=sizes)
         out = np.ones((len(network.weights),) * 2, dtype)
         assert_twins(f"curvature.{name}", dtype, *network, examples, out)
+
+
+@pytest.mark.parametrize(("n_in", "n_out"), [(1, 1), (2, 1), (1, 2), (2, 3)])
+def test_a_wide_layer_between_narrow_ones(build, dtype, rng, n_in, n_out):
+    for n_units, n_rows in (2, 1), (9, 700), (18, 5), (19, 290), (120, 290):
+        network = Network.zeros(make_layout(n_in, n_units, n_out, "tanh", "identity"), dtype)
+        network.weights[:] = rng.normal(0, 0.3, len(network.weights))
+        examples = random_examples(rng, network, n_rows)
+        out = np.ones((len(network.weights),) * 2, dtype)
+        assert_twins("curvature.gauss_newton", dtype, *network, examples, out)
 
 
 def test_jacobian(build, dtype, rng):

@@ -36,6 +36,8 @@ cdef struct Couple:
     # Two layers' tables. Their sums are a matrix small x 4 for every four lines of the large one.
     Pairs small, large
     bint units_are_large
+    # A tiny table is multiplied by each left line instead, and the large one is never formed.
+    bint folded
     Py_ssize_t size
 
 
@@ -61,7 +63,14 @@ cdef inline Couple _couple(const Stack* stack, Py_ssize_t s, Py_ssize_t t) noexc
     cdef bint swapped = small.count > large.count
     if swapped:
         small, large = large, small
-    return Couple(small, large, swapped, 4 * ceil_div(large.count, 4) * small.count)
+    if s == t and large.n_terms == 1 and small.count <= min(large.n_right // 3, <Py_ssize_t>BAND):
+        return Couple(small, large, swapped, True, _padded_triangle(large.n_right) * small.count)
+    return Couple(small, large, swapped, False, 4 * ceil_div(large.count, 4) * small.count)
+
+
+cdef inline Py_ssize_t _padded_triangle(Py_ssize_t n) noexcept nogil:
+    """1 + 2 + ... + n, with each term rounded up to a multiple of four."""
+    return 4 * (n // 4 + 1) * (n // 4 * 2 + n % 4)
 
 
 cdef inline Py_ssize_t _count_lines(const Stack* stack) noexcept nogil:
@@ -124,25 +133,39 @@ cdef inline void _add_couple(
     const Curvature* job, Couple couple, Matrix lines, Py_ssize_t chunk, bint adds, real* sums
 ) noexcept nogil:
     """Every `n_slices`th band. The tables lie after the lines."""
-    cdef Py_ssize_t count, top, height, k, n = couple.small.count, step = lines.row_step
-    cdef Py_ssize_t first = chunk % job.n_slices * BAND
-    cdef real* large = at(lines, lines.rows, 0)
-    cdef real* small = large + BAND * step
+    cdef Py_ssize_t count, n = couple.small.count, first = chunk % job.n_slices
+    cdef real* band = at(lines, lines.rows, 0)
+    cdef real* small = band + BAND * lines.row_step
     _multiply_lines(job, couple.small, lines, 0, n, small)
-    while first < couple.large.count:
-        count, top = min(couple.large.count - first, <Py_ssize_t>BAND), 0
-        _multiply_lines(job, couple.large, lines, first, count, large)
-        if not adds:
-            memset(sums + first * n, 0, 4 * ceil_div(count, 4) * n * sizeof(real))
-        while top < n:
-            height = min(n - top, 4 if VECTOR_BYTES == 64 else 3)
-            for k in range(0, count, 4):
-                _add_dots(
-                    sums + (first + k) * n + 4 * top, small + top * step, large + k * step, lines,
-                    height,
-                )
-            top += height
-        first += job.n_slices * BAND
+    while couple.folded and first < couple.large.n_right:
+        _multiply_lines(
+            job, Pairs(couple.large.left + first, lines.rows + BAND, n, 1, n), lines, 0, n, band
+        )
+        _add_band(
+            sums + _padded_triangle(first) * n, band, n, at(lines, couple.large.right, 0),
+            first + 1, lines, adds,
+        )
+        first += job.n_slices
+    while not couple.folded and first * BAND < couple.large.count:
+        count = min(couple.large.count - first * BAND, <Py_ssize_t>BAND)
+        _multiply_lines(job, couple.large, lines, first * BAND, count, band)
+        _add_band(sums + first * BAND * n, small, n, band, count, lines, adds)
+        first += job.n_slices
+
+
+cdef inline void _add_band(
+    real* sums, const real* a, Py_ssize_t n, const real* b, Py_ssize_t count, Matrix lines,
+    bint adds,
+) noexcept nogil:
+    """The dot products of n lines of a with `count` of b, rounded up to fours."""
+    cdef Py_ssize_t height, k, top = 0, step = lines.row_step
+    if not adds:
+        memset(sums, 0, 4 * ceil_div(count, 4) * n * sizeof(real))
+    while top < n:
+        height = min(n - top, 4 if VECTOR_BYTES == 64 else 3)
+        for k in range(0, count, 4):
+            _add_dots(sums + k * n + 4 * top, a + top * step, b + k * step, lines, height)
+        top += height
 
 
 cdef inline void _multiply_lines(
@@ -237,6 +260,8 @@ cdef inline Py_ssize_t _place(
     """One pair's share of an entry's place in the sums."""
     cdef Pairs pairs = couple.large if in_large else couple.small
     cdef Py_ssize_t k = i * pairs.n_right + j
-    if pairs.left == pairs.right:
+    if in_large and couple.folded:
+        k = _padded_triangle(max(i, j)) + min(i, j)
+    elif pairs.left == pairs.right:
         k = max(i, j) * (max(i, j) + 1) // 2 + min(i, j)
     return (k & ~3) * couple.small.count + (k & 3) if in_large else 4 * k
