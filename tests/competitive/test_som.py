@@ -1,3 +1,4 @@
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -69,6 +70,37 @@ def test_mexican_hat_worked_example(kernel_set):
     hat = {"shape": (3, 3), "topology": "hexagonal", "neighborhood": "mexican_hat"}
     pulls = one_step(np.zeros((9, 1)), [2], radius=1, **hat)[:, 0]
     assert_allclose(pulls[[0, 1, 3, 4, 6]], [1, 0, 0, -0.446260, -0.446260], atol=1e-6)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_the_hat_repels_within_twice_the_winners_distance(kernel_set, metric):
+    start = np.array([[1.9], [9], [1], [9], [2.1]])
+    moved = one_step(start, [0], shape=5, neighborhood="mexican_hat", radius=1, metric=metric)
+    assert moved[0] > start[0]
+    assert moved[4] == start[4]
+
+
+@pytest.mark.parametrize("length", [1e-8, 1, 1e8])
+def test_the_online_cosine_ignores_the_prototypes_lengths(rng, length):
+    X, start = rng.normal(size=(40, 9)), length * rng.normal(size=(20, 9))
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    settings = {"metric": "cosine", "learning_rate": 0.5, "radius": 0, "shuffle": False}
+    som = SelfOrganizingMap((4, 5), mode="online", init=start, max_iter=1, **settings)
+    expected, distances = start.copy(), []
+    for x in X:
+        found = cdist([x], expected, "cosine")[0]
+        expected[found.argmin()] += 0.5 * (x - expected[found.argmin()])
+        distances.append(found.min())
+    som.fit(X.astype(np.float32))
+    assert_allclose(som.prototypes_, expected, atol=1e-6 * max(length, 1))
+    assert_allclose(som.loss_curve_, [np.mean(distances)], rtol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"init": "sample", "neighborhood": "bubble", "radius": 5}])
+def test_the_cosine_loss_stays_in_range_as_prototypes_meet_the_origin(options):
+    corners = np.array(list(itertools.product([-1, 1], repeat=3)), np.float32)
+    som = small_map(shape=(3, 3), mode="online", metric="cosine", learning_rate=0.5, **options)
+    assert all(0 < loss < 2 for loss in som.fit(corners).loss_curve_)
 
 
 @pytest.mark.parametrize("neighborhood", ["gaussian", "bubble"])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastnn._core.types import Array
-from fastnn.reference.spaces import COSINE, EUCLIDEAN, enter, measure
+from fastnn.reference.spaces import COSINE, EUCLIDEAN, MANHATTAN, enter, measure
 from fastnn.reference.sparse_winners import from_entries
 
 GAUSSIAN, BUBBLE, MEXICAN_HAT = range(3)
@@ -47,7 +47,8 @@ def online_steps(
         apart = squared_steps(neighborhood, int(winner)) / max(radii[step] ** 2, 1e-12)
         h = neighbor_rate * (apart < 1.000001 if kind == BUBBLE else np.exp(-apart / 2))
         if kind == MEXICAN_HAT:
-            h = h * np.where(own < 4 * own[winner], 1 - apart, np.maximum(1 - apart, 0))
+            rival = (2 if metric == MANHATTAN else 4) * own[winner]
+            h = h * np.where(own < rival, 1 - apart, np.maximum(1 - apart, 0))
         h = np.where(apart == 0, 1, h).astype(X.dtype)
         prototypes += rates[step] * h[:, None] * np.where(np.isnan(x), 0, x - prototypes)
     return winners, measures

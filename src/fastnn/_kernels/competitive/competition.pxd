@@ -1,15 +1,17 @@
 """One step of the online Kohonen rule: its winner, and how hard it pulls each unit."""
 
-from libc.math cimport fabs
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t
 
 from fastnn._kernels.common.functions cimport vexp
-from fastnn._kernels.competitive.distances cimport COSINE, DOT, EUCLIDEAN, Rows
+from fastnn._kernels.competitive.distances cimport (
+    COSINE, DOT, EUCLIDEAN, MANHATTAN, Rows, add_term,
+)
 from fastnn._kernels.competitive.least cimport Least, consider, first_least, none_yet
 from fastnn._kernels.competitive.movers cimport Movers
 from fastnn._kernels.primitives.integers cimport bits_equal
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, REAL_BITS, less, load, real, splat, store, vec, vmax, vsqrt, where,
+    LANES, REAL_BITS, less, load, real, splat, store, vec, vmax, vmin, vsqrt, where,
 )
 
 cdef enum:  # in the order of fastnn.competitive.grid.NEIGHBORHOODS
@@ -37,6 +39,7 @@ cdef struct Training:
     real* measures
     Py_ssize_t n_steps, n_units, lanes, block, chunk_units
     bint gaps
+    bint uneven  # under the cosine, a prototype is far from unit length; blocks are then of 1 step
     real penalty, decay
     # For each unit: its prototype, bias and net cost.
     real* panels
@@ -90,6 +93,8 @@ cdef inline Py_ssize_t compete(Training* t, Py_ssize_t i) noexcept nogil:
         if t.rows.metric == COSINE:
             length = vsqrt(vmax(load(t.table + t.n_present * lanes + unit), splat(1e-30)))
             cost = (cost - (splat(1) - length) * (splat(1) - length)) / length
+            cost = measure_directions(t, unit, length) if t.uneven else cost
+            cost = vmin(splat(4), vmax(splat(0), cost))  # a prototype may pass through the origin
             store(t.costs + unit, cost)
             cost *= splat(0.5)
         elif t.rows.metric == EUCLIDEAN and t.penalty:
@@ -97,6 +102,17 @@ cdef inline Py_ssize_t compete(Training* t, Py_ssize_t i) noexcept nogil:
         consider(&least, cost - load(biases + unit), unit)
         unit += LANES
     return first_least(least, t.n_units).unit
+
+
+cdef inline vec measure_directions(const Training* t, Py_ssize_t unit, vec length) noexcept nogil:
+    """From the panel itself, since the table's measures hold little but such lengths."""
+    cdef Py_ssize_t j, width = t.rows.width
+    cdef vec w, total = splat(0), shrink = splat(1) / length
+    cdef vec diagonal = where(less(splat(1.001e-15), length), splat(0), splat(1 / sqrt(width)))
+    for j in range(width):
+        w = load(t.panels + unit * width + j * LANES) * shrink + diagonal
+        total = add_term(total, splat(t.present[j]), w, EUCLIDEAN)
+    return total
 
 
 cdef inline void weigh_on_conscience(Training* t, Py_ssize_t winner) noexcept nogil:
@@ -130,7 +146,8 @@ cdef inline void spread(const Training* t, Py_ssize_t i, Py_ssize_t winner) noex
     cdef const real* aparts = t.aparts
     cdef const real* bells = t.bells
     cdef real rate = t.rates[t.first + i]
-    cdef vec apart, pull, height, rival = splat(4 * own[winner])
+    cdef vec apart, pull, height
+    cdef vec rival = splat((2 if t.rows.metric == MANHATTAN else 4) * own[winner])
     # Beyond this, a Gaussian is below the precision.
     cdef vec reach = splat(1.000001 if n.kind == BUBBLE else 2.5 * REAL_BITS / 2)
     for row in range(n.n_rows):  # each writes over what the last wrote beyond its end

@@ -31,8 +31,8 @@ from fastnn._kernels.competitive.movers cimport (
 from fastnn._kernels.competitive.scattered cimport Scattered, train_scattered
 from fastnn._kernels.primitives.integers cimport bits_equal
 from fastnn._kernels.primitives.vectors cimport (
-    LANES, ceil_div, equal, load, padded, prefetch, real, real_dtype, rescale, specialized_void,
-    splat, store, vec, where,
+    LANES, ceil_div, dot, equal, load, padded, prefetch, real, real_dtype, rescale,
+    specialized_void, splat, store, vec, where,
 )
 from fastnn._kernels.team cimport Team, Worker, interrupted
 
@@ -56,7 +56,10 @@ def online_steps(
     cdef Py_ssize_t i, width = X.shape[1], n_units = prototypes.shape[0]
     t.rows, t.gaps = make_rows(X, space), gaps
     t.block = 8 * min(ceil_div(min(width, padded(n_units)), 43), LONGEST_BLOCK // 8)
-    if gaps or t.rows.metric == MANHATTAN or width < 4:
+    t.uneven = False
+    for i in range(n_units if t.rows.metric == COSINE else 0):
+        t.uneven |= not 1e-5 < dot(&prototypes[i, 0], &prototypes[i, 0], width) < 1e3
+    if gaps or t.uneven or t.rows.metric == MANHATTAN or width < 4:
         t.block = 1
     t.chunk_units = LANES * (4 if t.block == 1 else 2)
     owned = set_up(&t, order, n_units, rates, radii, neighborhood, conscience)
@@ -89,7 +92,7 @@ def sparse_steps(
     """As `online_steps`, for CSR `entries` (starts, columns, values) that are in the space."""
     cdef Py_ssize_t n_units = prototypes.shape[0], width = prototypes.shape[1]
     cdef Training t
-    t.rows, t.block = Rows(NULL, NULL, NULL, 0, 0, metric), 1
+    t.rows, t.block, t.uneven = Rows(NULL, NULL, NULL, 0, 0, metric), 1, False
     owned = set_up(&t, order, n_units, rates, radii, neighborhood, conscience)
     cdef real[::1] memory = np.zeros((width + 2) * t.lanes + LANES, real_dtype())
     cdef real* scales = <real*>aligned(&memory[0])
