@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
@@ -97,3 +98,13 @@ def test_a_refused_fit_changes_nothing(digits):
     assert_array_equal(layer.predict(digits[0]), labels)
     with pytest.raises(ValueError, match="conscience needs mode='online'"):
         CompetitiveLayer(conscience=0.1).fit(digits[0])
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_tiny_far_clusters_get_units_of_their_own(rng, metric, kind):
+    X = rng.normal(size=(30_000, 4))
+    X[:12] += 1000 * np.eye(4).repeat(3, axis=0)
+    for seed in range(3):
+        labels = CompetitiveLayer(8, metric=metric, random_state=seed).fit(kind(X)).labels_
+        assert np.bincount(labels)[labels[:12]].tolist() == [3] * 12

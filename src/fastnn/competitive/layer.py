@@ -112,8 +112,11 @@ class CompetitiveLayer(ClusterMixin, KohonenNetwork):
         sample = self._sample(rows)
         if self.init == "sample":
             return sample.space.leave(random_rows(sample, self.n_units, self.rng_))
-        points = spread_rows(sample.points, sample.weights, self.n_units, self.rng_, rows.team)
-        return sample.space.leave(points)
+        seeds = spread_rows(sample.points, sample.weights, self.n_units, self.rng_, rows.team)
+        is_part = len(sample.points) < rows.shape[0] and self.metric != "dot"
+        if is_part and (wider := sample.with_far_rows(rows, seeds)):
+            seeds = spread_rows(wider.points, wider.weights, self.n_units, self.rng_, rows.team)
+        return sample.space.leave(seeds)
 
     def _sample(self, rows: Rows) -> Sample:
         size = max(8 * self.n_units, min(2**19 // rows.shape[1], 4096))

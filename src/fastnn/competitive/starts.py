@@ -35,6 +35,25 @@ class Sample(NamedTuple):
             points = fill(points, mean[None], np.zeros(len(points), np.int32), rows.team)
         return cls(space.targets(points, rows.team), weights, space)
 
+    def with_far_rows(self, rows: Rows, seeds: Array) -> Self | None:
+        """With the rows that are further from the seeds than any of these, if they merit a seed.
+
+        A sample can miss a small cluster, however much of the cost that carries.
+        """
+        space, search = self.space, kernels("winners", self.points.dtype).nearest
+        own = search(self.points, (space.metric, None, None), seeds, 1, rows.team)[1][:, 0]
+        measures = rows.gather(found[:, 0] for _, found in rows.nearest(space, space.leave(seeds)))
+        far = np.flatnonzero(measures > 2 * own.max())
+        weights = (np.ones(len(far)) if rows.weights is None else rows.weights[far]) / rows.weight
+        if not (weights * measures[far]).sum() > (self.weights * own).sum() / (2 * len(seeds)):
+            return None
+        stride = math.ceil(len(far) / len(self.points))
+        points = space.targets(rows.take(far[::stride]), rows.team)
+        weights = np.append(self.weights, stride * weights[::stride])
+        return self._replace(
+            points=np.vstack([self.points, points]), weights=weights / weights.sum()
+        )
+
 
 def random_rows(sample: Sample, n_units: int, rng: np.random.Generator) -> Array:
     n_rows = len(sample.points)
