@@ -68,11 +68,11 @@ class Run:
         model, dtype = self.model, self.examples.inputs.dtype
         state = model.state_ = dict(model.state_)
         model.validation_loss_curve_ = list(model.validation_loss_curve_)
+        fitted = Network.from_layers(self.choices.layout, model.coefs_, model.intercepts_, dtype)
         shape = (count_weights(self.choices.layout),)
         state["weights"] = aligned(
             check_shaped("state_['weights']", state["weights"], shape, dtype)
         )
-        fitted = Network.from_layers(self.choices.layout, model.coefs_, model.intercepts_, dtype)
         same_task = state["task"] == self._fingerprint()
         if not (same_task or streaming) and state["memory"].get("cooling") == COOLED:
             state["solver"] = None  # so Adam begins again: cooled, it would stall on the new task
