@@ -1,4 +1,5 @@
 import os
+import time
 
 import numpy as np
 import pytest
@@ -9,6 +10,9 @@ from fastnn._core.kernels import available_kernels
 from fastnn._core.threads import thread_team
 
 os.environ["MPLBACKEND"] = "Agg"
+if "libasan" in os.environ.get("LD_PRELOAD", ""):
+    # A thread that is ending may hold the sanitizer's allocator, which a fork would leave locked.
+    os.register_at_fork(before=lambda: time.sleep(0.1))
 
 
 @pytest.fixture(params=available_kernels()[1:])
