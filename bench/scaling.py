@@ -13,7 +13,7 @@ from fastnn.reproduce.report import print_table
 def jobs():
     X, y = make_table(200_000, 128, np.float32, seed=0)
     pixels = np.clip(X / X.std() + 0.3, 0, 1)
-    patterns = np.random.default_rng(0).choice(np.int8([-1, 1]), (200, 4096))
+    patterns = np.random.default_rng(0).choice(np.int8([-1, 1]), (100, 4096))
     short = {"max_iter": 5, "tol": 0, "random_state": 0}
     generator = fastnn.UpPropagation(24, **short | {"max_iter": 30})
     som = fastnn.SelfOrganizingMap((20, 20), max_iter=5, random_state=0)
@@ -27,7 +27,7 @@ def jobs():
     yield "SelfOrganizingMap.predict", som, lambda model: model.predict(X)
     yield "MLPClassifier.fit, L-BFGS", mlp, lambda model: model.fit(X, y)
     yield "MLPClassifier.predict", mlp, lambda model: model.predict(X)
-    yield "Hopfield.predict", memory, lambda model: model.predict(np.tile(patterns, (10, 1)))
+    yield "Hopfield.predict", memory, lambda model: model.predict(np.tile(patterns, (20, 1)))
 
 
 def seconds(model, call, n_threads):
