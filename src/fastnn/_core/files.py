@@ -1,18 +1,9 @@
-"""Writing a file whole or not at all, and working on its parts side by side."""
+"""Writing a file whole or not at all."""
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
-
-from fastnn._core.threads import available_cores
-
-T = TypeVar("T")
-MOST_THREADS = 8  # one thread reads or writes the file, and it cannot serve more
 
 
 @contextmanager
@@ -31,18 +22,3 @@ def replacing(path: Path) -> Iterator[Path]:
         if isinstance(error, OSError) and error.filename == str(draft):
             error.filename = str(path)
         raise
-
-
-def threaded_map(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-    """In order, and only a few items ahead of the caller, which bounds the memory."""
-    rest, n_threads = iter(items), min(available_cores(), MOST_THREADS)
-    first = list(islice(rest, 2))
-    if min(len(first), n_threads) < 2:
-        yield from map(function, chain(first, rest))
-        return
-    with ThreadPoolExecutor(n_threads) as pool:
-        futures = (pool.submit(function, item) for item in chain(first, rest))
-        pending = deque(islice(futures, 2 * n_threads))
-        while pending:
-            pending.extend(islice(futures, 1))
-            yield pending.popleft().result()

@@ -1,14 +1,16 @@
 """How many threads to use, and keeping BLAS's own out of their way."""
 
 import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
+from itertools import chain, islice
 from numbers import Integral
 from threading import Lock, Thread
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -16,9 +18,11 @@ from threadpoolctl import ThreadpoolController
 from fastnn._core.types import Array
 from fastnn._kernels.team import Team
 
-__all__ = ["Team", "available_cores", "interruptible", "serial_blas", "thread_team"]
+__all__ = ["Team", "available_cores", "interruptible", "serial_blas", "thread_team", "threaded_map"]
 
+T = TypeVar("T")
 MOST_THREADS = 1024
+MOST_FILE_THREADS = 8  # one thread reads or writes the file, and it cannot serve more
 LARGE_MATRIX = 500_000  # entries, which take about 0.1 s to decompose
 
 
@@ -43,6 +47,21 @@ def thread_team(n_threads: int | None) -> Team:
     if not isinstance(n_threads, Integral) or n_threads < 1:
         raise ValueError(f"n_threads must be None or an integer of 1 or more; got {n_threads!r}.")
     return Team(min(int(n_threads), MOST_THREADS))
+
+
+def threaded_map(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """For a file's parts: in order, and only a few ahead of the caller, which bounds the memory."""
+    rest, n_threads = iter(items), min(available_cores(), MOST_FILE_THREADS)
+    first = list(islice(rest, 2))
+    if min(len(first), n_threads) < 2:
+        yield from map(function, chain(first, rest))
+        return
+    with ThreadPoolExecutor(n_threads) as pool:
+        futures = (pool.submit(function, item) for item in chain(first, rest))
+        pending = deque(islice(futures, 2 * n_threads))
+        while pending:
+            pending.extend(islice(futures, 1))
+            yield pending.popleft().result()
 
 
 class _SerialBlas:

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 import fastnn
-from fastnn._core.files import replacing, threaded_map
+from fastnn._core.files import replacing
+from fastnn._core.threads import threaded_map
 from fastnn.model_files.coding import Encoder, decode
 
 FORMAT, VERSION = "fastnn-model", 1

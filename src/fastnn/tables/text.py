@@ -16,7 +16,7 @@ import pyarrow as pa
 from charset_normalizer import from_bytes
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from fastnn._core.files import threaded_map
+from fastnn._core.threads import threaded_map
 from fastnn._core.types import Array
 from fastnn.tables.cells import MISSING, NUMBER, Chunk, Request, note, to_chunk
 from fastnn.tables.layout import Format, find_layout

@@ -10,8 +10,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from fastnn._core.conversion import as_rows
-from fastnn._core.files import threaded_map
-from fastnn._core.threads import thread_team
+from fastnn._core.threads import thread_team, threaded_map
 from fastnn._core.types import Array
 from fastnn.tables.cells import Chunk, Request, to_chunk
 

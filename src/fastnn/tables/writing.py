@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from fastnn._core.files import replacing, threaded_map
+from fastnn._core.files import replacing
+from fastnn._core.threads import threaded_map
 
 PARQUET = (".parquet", ".pq")
 BLOCK_CELLS = 2**15
