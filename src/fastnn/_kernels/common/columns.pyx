@@ -5,6 +5,7 @@ import numpy as np
 from libc.math cimport INFINITY
 
 from fastnn._kernels.common.buffers cimport data_of
+from fastnn._kernels.common.largest cimport place_of_largest
 from fastnn._kernels.primitives.vectors cimport (
     LANES, ceil_div, equal, load_upto, optional, real, specialized_void, splat, vec, vsum, where,
 )
@@ -70,16 +71,9 @@ def first_largest(const real[:, ::1] X, Team team not None):
 
 cdef void find_largest(void* job, Py_ssize_t chunk, Worker* worker) noexcept nogil:
     cdef Contest c = (<Contest*>job)[0]
-    cdef Py_ssize_t i, j, best, end = chunk_start(chunk + 1, c.n_chunks, c.n_rows)
-    cdef const real* x
-    cdef real most
+    cdef Py_ssize_t i, end = chunk_start(chunk + 1, c.n_chunks, c.n_rows)
     for i in range(chunk_start(chunk, c.n_chunks, c.n_rows), end):
-        x = c.X + i * c.n_columns
-        best, most = 0, x[0]
-        for j in range(1, c.n_columns):
-            best += (x[j] > most) * (j - best)  # a branch would be mispredicted
-            most = max(most, x[j])
-        c.winners[i] = best
+        c.winners[i] = place_of_largest(c.X + i * c.n_columns, c.n_columns)
 
 
 cdef struct Summary:

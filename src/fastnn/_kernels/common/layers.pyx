@@ -5,6 +5,7 @@ from numpy import dtype, empty, intp, ndarray
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 
 from fastnn._kernels.common.buffers cimport data_if_shaped, data_of, whole_lines
+from fastnn._kernels.common.largest cimport place_of_largest
 from fastnn._kernels.common.products cimport matrix, multiply
 from fastnn._kernels.common.stack cimport Layer, activate, activate_rows, layer_size
 from fastnn._kernels.primitives.vectors cimport ceil_div, dot, real, real_dtype
@@ -185,12 +186,3 @@ cdef void run_block(Pass* job, Py_ssize_t first, real* scratch) noexcept nogil:
         job.overflowed = True
     for row in range(rows if job.winners else 0):
         job.winners[first + row] = place_of_largest(x + row * layer.n_out, layer.n_out)
-
-
-cdef inline Py_ssize_t place_of_largest(const real* x, Py_ssize_t n) noexcept nogil:
-    """Without branches, which could not be foreseen."""
-    cdef Py_ssize_t j, place = 0
-    cdef real largest = x[0]
-    for j in range(1, n):
-        place, largest = max(place, j * (x[j] > largest)), max(largest, x[j])
-    return place
