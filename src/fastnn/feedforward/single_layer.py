@@ -11,6 +11,7 @@ from fastnn._core.epochs import shuffle, start_history
 from fastnn._core.kernels import kernels
 from fastnn._core.labels import number_labels
 from fastnn._core.lazy import lazy_on_dask
+from fastnn._core.least_squares import Inputs
 from fastnn._core.linear_maps import layer_outputs, require_room_for_weights
 from fastnn._core.parameters import (
     AUTO,
@@ -47,7 +48,7 @@ LAYER_RULES = {
 class Lesson(NamedTuple):
     """The rows of one call, checked, and the weights that they train."""
 
-    inputs: tuple[Array, Array, Array, float]  # X, offset, 1/scale and the input of the bias
+    inputs: Inputs  # X, offset, 1/scale and the input of the bias
     targets: Array
     sample_weight: Array | None
     weights: Array  # for the scaled inputs, with the biases last

@@ -39,7 +39,10 @@ class Thermostat:
         self.progress["ceiling"], self.last = (self.ceiling, cost), cost
 
     def _wind_up(self, epoch: int) -> None:
-        end = epoch + 20 if self.is_steady else 2 * epoch
-        if end < self.end if self.is_steady else epoch < self.hot_until:
+        if self.is_steady:
+            end, is_sooner = epoch + 20, epoch + 20 < self.end
+        else:
+            end, is_sooner = 2 * epoch, epoch < self.hot_until
+        if is_sooner:
             self.ceiling = self.heat(epoch)
             self.progress["cooling"] = self.hot_until, self.end = epoch, end
